@@ -1,0 +1,19 @@
+add_library(belfry_common STATIC
+  admin_server.cc
+  clock.cc
+  http_server.cc
+  ids.cc
+  item_queue.cc
+  json.cc
+  listener.cc
+  loop.cc
+  process.cc
+  settings.cc
+  topic.cc
+  wire.cc)
+set_source_files_properties(process.cc PROPERTIES
+  COMPILE_DEFINITIONS BELFRY_VERSION="${PROJECT_VERSION}")
+target_link_libraries(belfry_common PUBLIC
+  belfry_proto PkgConfig::grpc Boost::json Boost::url spdlog::spdlog simdjson::simdjson
+  absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor absl::time
+  Threads::Threads)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "absl/time/time.h"
+#include "google/protobuf/timestamp.pb.h"
+
+namespace belfry {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+using Duration = Clock::duration;
+
+inline constexpr Time kNever = Time::max();
+
+// One moment on both clocks: deadlines use the steady one, and tokens expire on the wall clock.
+// State machines are handed a Now and never read a clock themselves.
+struct Now {
+  Time steady;
+  absl::Time wall;
+
+  static Now Read();
+
+  // When the steady clock will show `moment`; kNever if that is centuries away.
+  Time SteadyAt(absl::Time moment) const;
+};
+
+// Clamps to what a Timestamp can hold, the years 1 to 9999.
+google::protobuf::Timestamp ToTimestamp(absl::Time time);
+absl::Time FromTimestamp(const google::protobuf::Timestamp& timestamp);
+
+// UTC with six fractional digits, so that times sort as text.
+std::string ToRfc3339(absl::Time time);
+
+}  // namespace belfry

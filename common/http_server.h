@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "common/net.h"
+
+#include <boost/beast/http/fields.hpp>
+#include <boost/beast/http/message.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/url/url_view.hpp>
+
+namespace belfry {
+
+namespace http = boost::beast::http;
+
+using HttpRequest = http::request<http::string_body>;
+using HttpResponse = http::response<http::string_body>;
+
+// A connection that has left HTTP.
+struct Upgrade {
+  TcpSocket socket;
+  HttpRequest request;
+  std::string unread;  // Bytes that followed the request.
+};
+
+// One request that awaits its answer. Call Respond or TakeOver once, on executor(), then let go.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  virtual const HttpRequest& request() const = 0;
+  virtual boost::urls::url_view url() const = 0;
+  virtual Executor executor() = 0;
+
+  virtual void Respond(HttpResponse response) = 0;
+  virtual Upgrade TakeOver() = 0;
+};
+
+using HttpHandler = std::function<void(std::shared_ptr<Exchange>)>;
+
+// Serves HTTP/1.1 on `socket` until either side ends it. Malformed, oversize and slow requests
+// never reach `handler`.
+void ServeHttp(TcpSocket socket, size_t max_body_bytes, HttpHandler handler);
+
+HttpResponse JsonResponse(http::status status, std::string json);
+
+// `{error, message}`: a fixed word for programs, and a sentence for people.
+HttpResponse ErrorResponse(http::status status, std::string_view error, std::string_view message);
+
+HttpResponse MethodNotAllowed(http::verb allowed);
+
+}  // namespace belfry

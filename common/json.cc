@@ -1,0 +1,71 @@
+#include "common/json.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <boost/json/basic_parser_impl.hpp>
+#include <boost/json/serialize.hpp>
+#include <limits>
+
+namespace belfry {
+namespace {
+
+namespace json = boost::json;
+
+// The parser's handler, which keeps nothing. simdjson's validating parser would be faster, but it
+// refuses integers beyond 64 bits, and those must pass untouched.
+// NOLINTBEGIN(readability-identifier-naming): Boost.JSON chooses these names.
+struct Discard {
+  static constexpr size_t kAny = std::numeric_limits<size_t>::max();
+  static constexpr size_t max_object_size = kAny;
+  static constexpr size_t max_array_size = kAny;
+  static constexpr size_t max_key_size = kAny;
+  static constexpr size_t max_string_size = kAny;
+
+  static constexpr auto kGoOn = [](auto&&...) { return true; };
+  static constexpr auto on_document_begin = kGoOn, on_document_end = kGoOn, on_object_begin = kGoOn,
+                        on_object_end = kGoOn, on_array_begin = kGoOn, on_array_end = kGoOn,
+                        on_bool = kGoOn, on_null = kGoOn;
+  static constexpr auto kSkipText = [](json::string_view, auto&&...) { return true; };
+  static constexpr auto on_key_part = kSkipText, on_key = kSkipText, on_string_part = kSkipText,
+                        on_string = kSkipText, on_number_part = kSkipText,
+                        on_comment_part = kSkipText, on_comment = kSkipText;
+  static constexpr auto kSkipNumber = [](auto, json::string_view, auto&) { return true; };
+  static constexpr auto on_int64 = kSkipNumber, on_uint64 = kSkipNumber, on_double = kSkipNumber;
+};
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace
+
+absl::Status CheckJson(std::string_view text, size_t max_depth) {
+  json::parse_options options;
+  options.max_depth = max_depth;
+  json::basic_parser<Discard> parser(options);
+  json::error_code error;
+  const size_t read = parser.write_some(/*more=*/false, text.data(), text.size(), error);
+  if (!error && read < text.size()) error = json::error::extra_data;
+  if (!error) return absl::OkStatus();
+  if (error == json::error::too_deep) {
+    return absl::InvalidArgumentError(fmt::format("JSON nested more than {} deep", max_depth));
+  }
+  const std::string cause = text.starts_with("\xEF\xBB\xBF") ? "byte order mark" : error.message();
+  return absl::InvalidArgumentError(fmt::format("not valid JSON: {} at byte {}", cause, read));
+}
+
+std::string Quoted(std::string_view text) {
+  std::string out;
+  AppendQuoted(out, text);
+  return out;
+}
+
+void AppendQuoted(std::string& out, std::string_view text) {
+  // This runs for every frame, and names seldom need an escape.
+  if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; })) {
+    out += json::serialize(json::string_view(text));
+    return;
+  }
+  out += '"';
+  out += text;
+  out += '"';
+}
+
+}  // namespace belfry

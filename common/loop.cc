@@ -1,0 +1,89 @@
+#include "common/loop.h"
+
+#include <grpc/support/time.h>
+#include <utility>
+
+namespace belfry {
+
+void Loop::Start() {
+  thread_ = std::thread([this] { Run(); });
+}
+
+void Loop::Stop() {
+  if (thread_.joinable()) {
+    Post([this] { running_ = false; });
+    thread_.join();
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(stopped_, true)) return;
+  }
+  queue_->Shutdown();
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue_->Next(&tag, &ok)) DropTag(tag);
+  timers_.clear();
+  posted_.clear();
+}
+
+void Loop::Post(Task task) {
+  const std::scoped_lock lock(mutex_);
+  if (stopped_) return;
+  posted_.push_back(std::move(task));
+  if (posted_.size() == 1) {
+    wake_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), Tag([this](bool) { RunPosted(); }));
+  }
+}
+
+void Loop::After(Duration delay, Task task) {
+  timers_.emplace(Clock::now() + delay, std::move(task));
+}
+
+void Loop::Every(Duration interval, Task task) {
+  After(interval, [this, interval, task = std::move(task)]() mutable {
+    task();
+    Every(interval, std::move(task));
+  });
+}
+
+void* Loop::Tag(Completion done) { return new Completion(std::move(done)); }
+
+void Loop::DropTag(void* tag) { delete static_cast<Completion*>(tag); }
+
+void Loop::Run() {
+  for (RunDue(); running_; RunDue()) {
+    gpr_timespec deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    if (!timers_.empty()) {
+      const std::chrono::nanoseconds wait = timers_.begin()->first - Clock::now();
+      deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                              gpr_time_from_nanos(wait.count(), GPR_TIMESPAN));
+    }
+    void* tag = nullptr;
+    bool ok = false;
+    if (queue_->AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT) {
+      const std::unique_ptr<Completion> done(static_cast<Completion*>(tag));
+      (*done)(ok);
+    }
+  }
+}
+
+void Loop::RunPosted() {
+  std::vector<Task> tasks;
+  {
+    const std::scoped_lock lock(mutex_);
+    tasks.swap(posted_);
+  }
+  for (const Task& task : tasks) task();
+}
+
+void Loop::RunDue() {
+  const Time now = Clock::now();
+  while (!timers_.empty() && timers_.begin()->first <= now) {
+    timers_.extract(timers_.begin()).mapped()();
+  }
+  while (!deferred_.empty()) {
+    for (const Task& task : std::exchange(deferred_, {})) task();
+  }
+}
+
+}  // namespace belfry

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <grpcpp/alarm.h>
+#include <grpcpp/completion_queue.h>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "common/clock.h"
+
+namespace belfry {
+
+// A thread that drives one gRPC completion queue, with timers and posted tasks. gRPC's callback
+// API would be less code, but its threads sleep for 100 ms after an idle second.
+//
+// Post and Stop are for any thread. The rest is for the loop's own thread, or for before Start.
+class Loop {
+ public:
+  using Task = std::function<void()>;
+  using Completion = std::function<void(bool ok)>;
+
+  explicit Loop(std::unique_ptr<grpc::CompletionQueue> queue) : queue_(std::move(queue)) {}
+  ~Loop() { Stop(); }
+
+  void Start();
+
+  // Runs the tasks posted so far and joins the thread; no other callback runs. Every call on the
+  // queue must have ended or been cancelled.
+  void Stop();
+
+  // Does nothing after Stop.
+  void Post(Task task);
+
+  // Runs `task` once the current callback has returned, before the loop waits again.
+  void Defer(Task task) { deferred_.push_back(std::move(task)); }
+
+  void After(Duration delay, Task task);
+  void Every(Duration interval, Task task);
+
+  // The tag for one gRPC operation. The loop calls `done`, then destroys it.
+  static void* Tag(Completion done);
+  // Destroys a tag that gRPC will never return.
+  static void DropTag(void* tag);
+
+  grpc::CompletionQueue* queue() { return queue_.get(); }
+
+ private:
+  void Run();
+  void RunPosted();
+  void RunDue();
+
+  std::unique_ptr<grpc::CompletionQueue> queue_;
+  absl::btree_multimap<Time, Task> timers_;
+  std::vector<Task> deferred_;
+  bool running_ = true;
+
+  std::mutex mutex_;  // Guards the three below.
+  std::vector<Task> posted_;
+  grpc::Alarm wake_;  // Set while `posted_` has tasks.
+  bool stopped_ = false;
+
+  std::thread thread_;
+};
+
+}  // namespace belfry

@@ -1,0 +1,144 @@
+#include "common/topic.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "common/json.h"
+
+namespace belfry {
+namespace {
+
+// A topic is `prefix:subject`, and a user's topic is `user:subject:suffix`.
+struct Parts {
+  std::string_view prefix;
+  std::string_view subject;
+  std::string_view suffix;
+};
+
+Parts Split(std::string_view text) {
+  const size_t first = text.find(':');
+  if (first == std::string_view::npos) return {.prefix = text};
+  Parts parts{.prefix = text.substr(0, first), .subject = text.substr(first + 1)};
+  // A user's id may hold colons itself.
+  if (const size_t last = parts.subject.rfind(':');
+      parts.prefix == "user" && last != std::string_view::npos) {
+    parts.suffix = parts.subject.substr(last + 1);
+    parts.subject = parts.subject.substr(0, last);
+  }
+  return parts;
+}
+
+bool IsName(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) {
+    return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '_' || c == '-';
+  });
+}
+
+bool IsStatus(std::string_view text) { return text == "status"; }
+
+bool IsConnectionId(std::string_view text) { return ConnectionId::Parse(text).has_value(); }
+
+struct Form {
+  std::string_view prefix;
+  std::string_view suffix;
+  TopicKind kind;
+  bool (*accepts)(std::string_view subject);
+  std::string_view expected;
+};
+
+constexpr std::string_view kUserForms = "{id}:notifications or user:{id}:authz";
+constexpr std::string_view kNameForm = "{name}, with a name of a-z, 0-9, _ and -";
+
+constexpr auto kForms = std::to_array<Form>({
+    {"folder", "", TopicKind::kResource, IsUuid, "{uuid}"},
+    {"file", "", TopicKind::kResource, IsUuid, "{uuid}"},
+    {"drive", "", TopicKind::kResource, IsUuid, "{uuid}"},
+    {"calendar", "", TopicKind::kResource, IsUuid, "{uuid}"},
+    {"addressbook", "", TopicKind::kResource, IsUuid, "{uuid}"},
+    {"user", "notifications", TopicKind::kNotifications, IsUserId, kUserForms},
+    {"user", "authz", TopicKind::kAuthz, IsUserId, kUserForms},
+    {"job", "", TopicKind::kJob, IsName, kNameForm},
+    {"admin", "", TopicKind::kAdmin, IsName, kNameForm},
+    {"server", "", TopicKind::kServerStatus, IsStatus, "status"},
+    {"connection", "", TopicKind::kConnection, IsConnectionId, "{id}, as rt.session gives it"},
+});
+
+absl::Status NoSuchTopic(std::string_view text, std::string_view prefix) {
+  const auto* form = std::ranges::find(kForms, prefix, &Form::prefix);
+  return absl::InvalidArgumentError(
+      form == kForms.end()
+          ? fmt::format("{} is not a known kind of topic", Quoted(text))
+          : fmt::format("{} does not have the form {}:{}", Quoted(text), prefix, form->expected));
+}
+
+absl::Status TooLong(size_t bytes, size_t limit) {
+  return absl::OutOfRangeError(
+      fmt::format("the topic has {} bytes and MAX_TOPIC_BYTES is {}", bytes, limit));
+}
+
+}  // namespace
+
+Gate Topic::gate() const {
+  switch (kind) {
+    case TopicKind::kResource:
+      return Gate::kResource;
+    case TopicKind::kNotifications:
+    case TopicKind::kAuthz:
+      return Gate::kIdentity;
+    case TopicKind::kJob:
+    case TopicKind::kAdmin:
+      return Gate::kAdmin;
+    case TopicKind::kServerStatus:
+      return Gate::kSignedIn;
+    case TopicKind::kConnection:
+      break;
+  }
+  return Gate::kNobody;
+}
+
+std::string_view Topic::subject() const { return Split(name).subject; }
+
+bool Topic::automatic() const {
+  return kind == TopicKind::kNotifications || kind == TopicKind::kAuthz ||
+         kind == TopicKind::kConnection;
+}
+
+absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
+  std::optional<Topic> topic;
+  std::string name = CanonicalTopic(text);
+  const Parts parts = Split(name);
+  const auto* form = std::ranges::find_if(kForms, [&](const Form& candidate) {
+    return candidate.prefix == parts.prefix && candidate.suffix == parts.suffix;
+  });
+  if (form != kForms.end() && form->accepts(parts.subject)) {
+    topic = Topic{form->kind, std::move(name)};
+  }
+  // A low limit must not make the topics that every socket holds unreachable.
+  if (text.size() > max_bytes_ && !(topic && topic->automatic())) {
+    return TooLong(text.size(), max_bytes_);
+  }
+  if (!topic) return NoSuchTopic(text, Split(text).prefix);
+  return *std::move(topic);
+}
+
+std::string CanonicalTopic(std::string_view text) {
+  std::string name(text);
+  if (const std::string_view subject = Split(text).subject; IsUuid(subject)) {
+    std::ranges::transform(subject, name.begin() + (subject.data() - text.data()),
+                           absl::ascii_tolower);
+  }
+  return name;
+}
+
+std::string NotificationsTopic(std::string_view user) {
+  return fmt::format("user:{}:notifications", user);
+}
+
+std::string AuthzTopic(std::string_view user) { return fmt::format("user:{}:authz", user); }
+
+std::string ConnectionTopic(ConnectionId id) { return "connection:" + id.ToString(); }
+
+}  // namespace belfry

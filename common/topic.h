@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/ids.h"
+
+namespace belfry {
+
+// A binary frame has one byte for the topic's length.
+inline constexpr size_t kTopicBytesCeiling = 255;
+
+// Who may subscribe.
+enum class Gate : uint8_t {
+  kResource,  // Whoever may read the resource that the topic names.
+  kIdentity,  // The user that the topic names, with no admin bypass.
+  kAdmin,
+  kSignedIn,
+  kNobody,
+};
+
+enum class TopicKind : uint8_t {
+  kResource,       // folder:{uuid} and its like
+  kNotifications,  // user:{id}:notifications
+  kAuthz,          // user:{id}:authz
+  kJob,            // job:{name}
+  kAdmin,          // admin:{name}
+  kServerStatus,   // server:status
+  kConnection,     // connection:{id}
+};
+
+struct Topic {
+  TopicKind kind;
+  std::string name;  // Canonical.
+
+  Gate gate() const;
+
+  // What the name is about: the UUID, the user's id, the job's name.
+  std::string_view subject() const;
+
+  // Whether a socket holds it, if at all, from open to close and outside every limit.
+  bool automatic() const;
+};
+
+// Which topics exist.
+class TopicRules {
+ public:
+  explicit TopicRules(size_t max_bytes = kTopicBytesCeiling) : max_bytes_(max_bytes) {}
+
+  // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
+  absl::StatusOr<Topic> Parse(std::string_view text) const;
+
+ private:
+  size_t max_bytes_;
+};
+
+// The one spelling of a topic, known or not: its UUID, if it names one, is in lower case.
+std::string CanonicalTopic(std::string_view text);
+
+std::string NotificationsTopic(std::string_view user);
+std::string AuthzTopic(std::string_view user);
+std::string ConnectionTopic(ConnectionId id);
+
+}  // namespace belfry
