@@ -1,0 +1,88 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "broker/api/call.h"
+#include "broker/api/keyring.h"
+#include "common/text.h"
+#include "google/protobuf/descriptor.h"
+
+namespace belfry {
+
+// One unary call, whatever carried it. Answer it exactly once, on the loop.
+struct AnyUnary {
+  std::shared_ptr<const google::protobuf::Message> request;
+  size_t bytes;  // Of the request as it was sent.
+  std::function<bool()> abandoned;
+  std::function<void(const absl::StatusOr<const google::protobuf::Message*>&)> answer;
+};
+
+template <typename Request, typename Response>
+class Unary {
+ public:
+  explicit Unary(AnyUnary call) : call_(std::move(call)) {}
+
+  const Request& request() const { return static_cast<const Request&>(*call_.request); }
+  size_t bytes() const { return call_.bytes; }
+  // Whether the caller has stopped waiting.
+  bool abandoned() const { return call_.abandoned(); }
+
+  void Answer(const absl::StatusOr<Response>& response) const {
+    if (!response.ok()) return call_.answer(response.status());
+    call_.answer(&*response);
+  }
+
+ private:
+  AnyUnary call_;
+};
+
+// The table of what the broker serves. Services fill it in, and servers read it.
+class Api {
+ public:
+  using StreamHandler = std::function<void(std::shared_ptr<Call>)>;
+
+  struct Method {
+    const google::protobuf::MethodDescriptor* descriptor;
+    const Keyring* keys;  // Null if the method is open to all.
+    // One of these is set.
+    std::function<void(AnyUnary)> unary;
+    StreamHandler stream;
+
+    const google::protobuf::Message& request_prototype() const {
+      return *google::protobuf::MessageFactory::generated_factory()->GetPrototype(
+          descriptor->input_type());
+    }
+  };
+
+  // `name` is the method's full name, as in belfry.v1.Bus.Publish.
+  template <typename Request, typename Response>
+  void AddUnary(const std::string& name, const Keyring* keys,
+                std::function<void(Unary<Request, Response>)> handler) {
+    Add(name, keys).unary = [handler = std::move(handler)](AnyUnary call) {
+      handler(Unary<Request, Response>(std::move(call)));
+    };
+  }
+
+  void AddStream(const std::string& name, const Keyring* keys, StreamHandler handler) {
+    Add(name, keys).stream = std::move(handler);
+  }
+
+  // By path, as in /belfry.v1.Bus/Publish.
+  const StableStringMap<Method>& methods() const { return methods_; }
+
+ private:
+  Method& Add(const std::string& name, const Keyring* keys) {
+    const auto* method = google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(name);
+    return methods_["/" + method->service()->full_name() + "/" + method->name()] = {method, keys};
+  }
+
+  StableStringMap<Method> methods_;
+};
+
+}  // namespace belfry

@@ -1,0 +1,44 @@
+#include "broker/api/call.h"
+
+#include <fmt/format.h>
+
+namespace belfry {
+
+void Call::Read(const google::protobuf::Message& prototype,
+                std::function<void(const absl::StatusOr<Received>&)> done) {
+  auto on_read = [this, self = shared_from_this(), &prototype, done = std::move(done)](bool ok) {
+    if (!ok) return done(Received{});
+    const Received received{Decode(prototype, incoming_), incoming_.Length()};
+    incoming_.Clear();
+    if (received.message) return done(received);
+    done(absl::InvalidArgumentError(
+        fmt::format("not a valid {}: a string field is not UTF-8, the message nests too deep, or "
+                    "its encoding is broken",
+                    prototype.GetTypeName())));
+  };
+  stream_.Read(&incoming_, Loop::Tag(std::move(on_read)));
+}
+
+void Call::Write(std::string message, Loop::Completion done) {
+  stream_.Write(
+      ToBuffer(std::move(message)),
+      Loop::Tag([self = shared_from_this(), done = std::move(done)](bool ok) { done(ok); }));
+}
+
+void Call::Reply(const google::protobuf::Message& message) {
+  stream_.WriteAndFinish(ToBuffer(message.SerializeAsString()), {}, grpc::Status::OK,
+                         Loop::Tag([self = shared_from_this()](bool) {}));
+}
+
+void Call::Finish(const absl::Status& status) {
+  stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+                 Loop::Tag([self = shared_from_this()](bool) {}));
+}
+
+std::string_view Call::Header(std::string_view name) const {
+  const auto found = context_.client_metadata().find({name.data(), name.size()});
+  if (found == context_.client_metadata().end()) return {};
+  return {found->second.data(), found->second.size()};
+}
+
+}  // namespace belfry

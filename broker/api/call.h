@@ -1,0 +1,50 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/loop.h"
+#include "common/wire.h"
+
+namespace belfry {
+
+// The server's end of one gRPC call, of any shape. It belongs to the loop, and lives while an
+// operation on it is under way. At most one read and one write may be under way at a time.
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  struct Received {
+    std::shared_ptr<const google::protobuf::Message> message;  // Null after the client's last.
+    size_t bytes = 0;
+  };
+
+  // A malformed message is an InvalidArgument.
+  void Read(const google::protobuf::Message& prototype,
+            std::function<void(const absl::StatusOr<Received>&)> done);
+  void Write(std::string message, Loop::Completion done);
+
+  // These end the call. No write may be under way, except for Cancel.
+  void Reply(const google::protobuf::Message& message);
+  void Finish(const absl::Status& status);
+  void Cancel() { context_.TryCancel(); }
+
+  // True once the call is over, whichever side ended it.
+  bool ended() const { return ended_; }
+  std::string peer() const { return context_.peer(); }
+
+ private:
+  friend class GrpcServer;
+
+  std::string_view Header(std::string_view name) const;
+
+  grpc::ServerContext context_;
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
+  grpc::ByteBuffer incoming_;
+  bool ended_ = false;
+};
+
+}  // namespace belfry

@@ -1,0 +1,108 @@
+#include "broker/api/grpc_server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/security/server_credentials.h>
+#include <spdlog/spdlog.h>
+
+#include "common/listener.h"
+
+namespace belfry {
+
+// Declares every method to gRPC as a stream of bytes. On the wire a unary call is the same thing,
+// and this way a key is checked before a request is read, and a malformed one gets our own error.
+// gRPC's generic service would do that too, but reflection would not list the services.
+class GrpcServer::Service final : public grpc::Service {
+ public:
+  int Declare(const std::string& path) {
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+    MarkMethodAsync(count_);
+    return count_++;
+  }
+
+  using grpc::Service::RequestAsyncBidiStreaming;
+
+ private:
+  int count_ = 0;
+};
+
+GrpcServer::GrpcServer() {
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  builder_ = std::make_unique<grpc::ServerBuilder>();
+  std::unique_ptr<grpc::ServerCompletionQueue> queue = builder_->AddCompletionQueue();
+  queue_ = queue.get();
+  loop_ = std::make_unique<Loop>(std::move(queue));
+}
+
+GrpcServer::~GrpcServer() { Stop(); }
+
+absl::Status GrpcServer::Start(const Address& address, const Api& api) {
+  // gRPC would report a taken port only in a log line of its own.
+  if (absl::Status status = CheckCanListen("LISTEN", address); !status.ok()) return status;
+  int port = 0;
+  builder_->AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port);
+  // Otherwise a second broker would share the port in silence.
+  builder_->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Backends may keep idle channels alive with pings, and are pinged so that dead ones are freed.
+  builder_->AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder_->AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder_->AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder_->AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+
+  std::vector<std::function<void()>> awaits;
+  for (const auto& [path, method] : api.methods()) {
+    std::unique_ptr<Service>& service = services_[method.descriptor->service()];
+    if (!service) service = std::make_unique<Service>();
+    awaits.emplace_back(std::bind_front(&GrpcServer::Await, this, std::ref(*service),
+                                        service->Declare(path), std::cref(method)));
+  }
+  for (const auto& [descriptor, service] : services_) builder_->RegisterService(service.get());
+  server_ = builder_->BuildAndStart();
+  if (!server_) return SettingError("LISTEN", "cannot listen on " + address.ToString());
+  spdlog::info("listening on {} (LISTEN)",
+               Address{address.host, static_cast<uint16_t>(port)}.ToString());
+  for (const auto& await : awaits) await();
+  loop_->Start();
+  return absl::OkStatus();
+}
+
+void GrpcServer::Stop() {
+  if (server_) server_->Shutdown(std::chrono::system_clock::now());
+  loop_->Stop();
+}
+
+void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
+  const auto call = std::make_shared<Call>();
+  void* on_end = Loop::Tag([call](bool) { call->ended_ = true; });
+  call->context_.AsyncNotifyWhenDone(on_end);
+  void* on_start = Loop::Tag([this, &service, index, &method, call, on_end](bool started) {
+    if (!started) return Loop::DropTag(on_end);  // The server is stopping.
+    Await(service, index, method);
+    Dispatch(method, call);
+  });
+  service.RequestAsyncBidiStreaming(index, &call->context_, &call->stream_, queue_, queue_,
+                                    on_start);
+}
+
+void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call) {
+  if (method.keys != nullptr) {
+    const absl::Status status = method.keys->Check(call->Header("authorization"));
+    if (!status.ok()) return call->Finish(status);
+  }
+  if (method.stream) return method.stream(call);
+  call->Read(method.request_prototype(), [&method, call](const auto& received) {
+    if (!received.ok()) return call->Finish(received.status());
+    if (!received->message) return call->Finish(absl::InvalidArgumentError("no request was sent"));
+    method.unary({
+        .request = received->message,
+        .bytes = received->bytes,
+        .abandoned = [call] { return call->ended(); },
+        .answer =
+            [call](const auto& response) {
+              response.ok() ? call->Reply(**response) : call->Finish(response.status());
+            },
+    });
+  });
+}
+
+}  // namespace belfry

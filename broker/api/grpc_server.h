@@ -1,0 +1,41 @@
+#pragma once
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <map>
+#include <memory>
+
+#include "broker/api/api.h"
+#include "common/loop.h"
+#include "common/settings.h"
+
+namespace belfry {
+
+// Serves an Api, and reflection, over gRPC. It owns the loop on which the whole broker runs.
+class GrpcServer {
+ public:
+  GrpcServer();
+  ~GrpcServer();
+
+  Loop& loop() { return *loop_; }
+
+  // Binds and starts the loop. `api` must stay as it is until Stop.
+  absl::Status Start(const Address& address, const Api& api);
+
+  // Cancels the calls under way and stops the loop.
+  void Stop();
+
+ private:
+  class Service;
+
+  void Await(Service& service, int index, const Api::Method& method);
+  static void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
+
+  std::unique_ptr<grpc::ServerBuilder> builder_;
+  grpc::ServerCompletionQueue* queue_;
+  std::unique_ptr<Loop> loop_;
+  std::map<const google::protobuf::ServiceDescriptor*, std::unique_ptr<Service>> services_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace belfry

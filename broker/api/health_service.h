@@ -1,0 +1,11 @@
+#pragma once
+
+#include "broker/api/api.h"
+
+namespace belfry {
+
+// Adds grpc.health.v1.Health, which reports on every service that `api` has. gRPC's built-in one
+// would bring the callback API's threads with it, and reflection could not describe it.
+void AddHealthService(Api& api);
+
+}  // namespace belfry

@@ -1,0 +1,127 @@
+#include "broker/api/link_service.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/json.h"
+#include "common/process.h"
+
+namespace belfry {
+
+class LinkService::Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  Stream(LinkService& service, std::shared_ptr<Call> call)
+      : service_(service), bus_(service.bus_), call_(std::move(call)) {}
+
+  void Start() {
+    Read();
+    Beat();
+  }
+
+ private:
+  void Read() {
+    call_->Read(v1::ConnectRequest::default_instance(),
+                [this, self = shared_from_this()](const auto& received) {
+                  if (!received.ok()) return End(Std(received.status().message()));
+                  if (!received->message) return End("the stream ended");
+                  Handle(static_cast<const v1::ConnectRequest&>(*received->message));
+                });
+  }
+
+  void Handle(const v1::ConnectRequest& request) {
+    silent_beats_ = 0;
+    const Now now = Now::Read();
+    for (const v1::Up& item : request.items()) {
+      if (ended_) return;
+      hello_ ? bus_.hub.Handle(*hello_, item, now) : Greet(item.hello());
+    }
+    bus_.intake.Resume();
+    if (!ended_) Read();
+  }
+
+  void Greet(const v1::GatewayHello& hello) {
+    if (hello.protocol() != kLinkProtocol) {
+      ended_ = true;
+      return call_->Finish(
+          absl::FailedPreconditionError(fmt::format("broker {} speaks link protocol {}, not {}",
+                                                    Version(), kLinkProtocol, hello.protocol())));
+    }
+    // The gateway may have noticed that its last link is dead before the broker has.
+    if (const auto old = service_.linked_.find(hello.boot_id()); old != service_.linked_.end()) {
+      std::shared_ptr(old->second)->End("it linked again");
+    }
+    hello_ = hello;
+    service_.linked_.emplace(hello.boot_id(), shared_from_this());
+    bus_.downlinks.Add(hello.boot_id(), hello.window(), [this] { PumpSoon(); });
+    spdlog::info("gateway {:016x} linked from {}, version {}", hello.boot_id(), call_->peer(),
+                 Quoted(hello.version()));
+
+    v1::Down answer;
+    answer.mutable_hello()->set_protocol(kLinkProtocol);
+    answer.mutable_hello()->set_version(std::string(Version()));
+    answer.mutable_hello()->set_max_event_bytes(bus_.options.max_event_bytes);
+    answer.mutable_hello()->set_notifications_retention_days(service_.retention_days_);
+    bus_.downlinks.Send({hello.boot_id(), 0}, answer);
+  }
+
+  // Whatever else the current callback queues goes into the same write.
+  void PumpSoon() {
+    if (std::exchange(pump_due_, true)) return;
+    service_.loop_.Defer([this, self = shared_from_this()] {
+      pump_due_ = false;
+      Pump();
+    });
+  }
+
+  void Pump() {
+    if (ended_ || !hello_) return;
+    if (bus_.downlinks.Full(hello_->boot_id())) return End("its queue is full");
+    if (writing_) return;
+    if (auto message = bus_.downlinks.Take(hello_->boot_id())) Write(*std::move(message));
+  }
+
+  void Write(std::string message) {
+    writing_ = true;
+    call_->Write(std::move(message), [this, self = shared_from_this()](bool ok) {
+      writing_ = false;
+      ok ? Pump() : End("the stream ended");
+    });
+  }
+
+  void Beat() {
+    service_.loop_.After(std::chrono::seconds(1), [this, self = shared_from_this()] {
+      if (ended_) return;
+      if (++silent_beats_ > kLinkSilence.count()) return End("it has gone silent");
+      if (hello_ && !writing_) Write("");
+      Beat();
+    });
+  }
+
+  void End(std::string_view why) {
+    if (std::exchange(ended_, true)) return;
+    call_->Cancel();
+    if (!hello_) return;
+    spdlog::warn("gateway {:016x} unlinked: {}", hello_->boot_id(), why);
+    service_.linked_.erase(hello_->boot_id());
+    bus_.hub.DropGateway(hello_->boot_id());
+    bus_.intake.Resume();
+  }
+
+  LinkService& service_;
+  Bus& bus_;
+  std::shared_ptr<Call> call_;
+  std::optional<v1::GatewayHello> hello_;
+  int silent_beats_ = 0;
+  bool pump_due_ = false;
+  bool writing_ = false;
+  bool ended_ = false;
+};
+
+LinkService::LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus,
+                         uint32_t retention_days)
+    : loop_(loop), bus_(bus), retention_days_(retention_days) {
+  api.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<Call> call) {
+    std::make_shared<Stream>(*this, std::move(call))->Start();
+  });
+}
+
+}  // namespace belfry

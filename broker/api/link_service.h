@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "belfry/v1/link.pb.h"
+#include "broker/api/api.h"
+#include "broker/bus/bus.h"
+#include "common/loop.h"
+
+namespace belfry {
+
+// Serves belfry.v1.Link: moves items between each gateway's stream and the bus, and ends a link
+// that is silent, full or replaced.
+class LinkService {
+ public:
+  LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, uint32_t retention_days);
+
+ private:
+  class Stream;
+
+  Loop& loop_;
+  Bus& bus_;
+  uint32_t retention_days_;  // Gateways report it in /api/config.
+  absl::flat_hash_map<uint64_t, std::shared_ptr<Stream>> linked_;  // By boot id.
+};
+
+}  // namespace belfry

@@ -1,0 +1,81 @@
+#include "broker/bus/downlinks.h"
+
+#include <spdlog/spdlog.h>
+#include <algorithm>
+
+namespace belfry {
+namespace {
+
+// Copying a frame to one more socket costs about this many times less than taking it off the link.
+constexpr uint64_t kDeliveriesPerItem = 64;
+
+}  // namespace
+
+void Downlinks::Add(uint64_t gateway, uint64_t window, std::function<void()> on_change) {
+  links_.emplace(gateway, Link{window, std::move(on_change)});
+}
+
+void Downlinks::Remove(uint64_t gateway) {
+  links_.erase(gateway);
+  congested_.erase(gateway);
+}
+
+void Downlinks::Send(ConnectionId to, v1::Down& item) {
+  item.set_connection(to.number);
+  ItemQueue::Encode(item, scratch_);
+  Send(to.gateway, scratch_, /*deliveries=*/0);
+}
+
+void Downlinks::Send(uint64_t gateway, std::string_view encoded, uint64_t deliveries) {
+  const auto found = links_.find(gateway);
+  if (found == links_.end()) return;
+  found->second.queue.Push(encoded, deliveries * encoded.size() / kDeliveriesPerItem);
+  Changed(gateway, found->second);
+}
+
+std::optional<std::string> Downlinks::Take(uint64_t gateway) {
+  Link& link = links_.at(gateway);
+  if (link.queue.empty() || link.unfinished >= link.window) return std::nullopt;
+  ItemQueue::Batch batch = link.queue.Pop();
+  link.unfinished += batch.weight;
+  v1::ConnectResponse trailer;
+  trailer.set_weight(batch.weight);
+  trailer.AppendToString(&batch.bytes);
+  return std::move(batch.bytes);
+}
+
+bool Downlinks::Full(uint64_t gateway) const {
+  const Link& link = links_.at(gateway);
+  return link.queue.bytes() > kMaxBytes ||
+         (link.stalled() && link.queue.weight() > kMaxStalledWeight);
+}
+
+void Downlinks::Credit(uint64_t gateway, const v1::Credit& credit) {
+  if (credit.weight() == 0 && !credit.working()) return;
+  Link& link = links_.at(gateway);
+  if (link.stalled()) spdlog::info("gateway {:016x} is working again", gateway);
+  link.unfinished -= std::min(credit.weight(), link.unfinished);
+  link.idle_ticks = 0;
+  Changed(gateway, link);
+}
+
+void Downlinks::Tick() {
+  for (auto& [gateway, link] : links_) {
+    if (link.stalled() || (link.unfinished == 0 && link.queue.empty())) continue;
+    ++link.idle_ticks;
+    if (!link.stalled()) continue;
+    spdlog::warn("gateway {:016x} has stalled; publishers no longer wait for it", gateway);
+    Changed(gateway, link);
+  }
+}
+
+void Downlinks::Changed(uint64_t gateway, const Link& link) {
+  if (!link.stalled() && link.unfinished + link.queue.weight() >= link.window) {
+    congested_.insert(gateway);
+  } else if (congested()) {
+    congested_.erase(gateway);
+  }
+  link.on_change();
+}
+
+}  // namespace belfry

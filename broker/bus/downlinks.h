@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "belfry/v1/link.pb.h"
+#include "common/ids.h"
+#include "common/item_queue.h"
+
+namespace belfry {
+
+// What each gateway has yet to be sent, and whether publishers must wait for it.
+//
+// Work is measured as weight: an item's bytes, plus a part of the bytes that its sockets will be
+// sent. Counting bytes alone would let seconds of fan-out queue up in front of a subscribe reply.
+//
+// - A gateway is sent at most its window ahead of its credit.
+// - While a working gateway has a window's worth unfinished, congested() holds publishers back.
+// - One that makes no progress for a second is stalled and holds nobody back. Its queue then
+//   grows, and when that is full the link must be cut.
+class Downlinks {
+ public:
+  // How often Tick must be called. Counting ticks, not time, means that a broker which was itself
+  // frozen blames no gateway.
+  static constexpr std::chrono::milliseconds kTick{100};
+  static constexpr int kStallTicks = 10;
+  static constexpr uint64_t kMaxStalledWeight = uint64_t{64} << 20;
+  static constexpr size_t kMaxBytes = size_t{256} << 20;
+
+  // `on_change` is called when Take or Full may have a new answer. It must not call back in.
+  void Add(uint64_t gateway, uint64_t window, std::function<void()> on_change);
+  void Remove(uint64_t gateway);
+
+  // Queues an item for the gateway of `to`, filling in its `connection`.
+  void Send(ConnectionId to, v1::Down& item);
+  // Queues an encoded item that `deliveries` frames will be made from.
+  void Send(uint64_t gateway, std::string_view encoded, uint64_t deliveries);
+
+  // The next ConnectResponse to write, if there is one and the window has room.
+  std::optional<std::string> Take(uint64_t gateway);
+  bool Full(uint64_t gateway) const;
+
+  void Credit(uint64_t gateway, const v1::Credit& credit);
+  void Tick();
+
+  bool congested() const { return !congested_.empty(); }
+  size_t size() const { return links_.size(); }
+
+ private:
+  struct Link {
+    uint64_t window;
+    std::function<void()> on_change;
+    ItemQueue queue;
+    uint64_t unfinished = 0;  // Taken and not yet credited.
+    int idle_ticks = 0;       // With work to do and no progress.
+
+    bool stalled() const { return idle_ticks >= kStallTicks; }
+  };
+
+  void Changed(uint64_t gateway, const Link& link);
+
+  absl::flat_hash_map<uint64_t, Link> links_;
+  absl::flat_hash_set<uint64_t> congested_;
+  std::string scratch_;
+};
+
+}  // namespace belfry

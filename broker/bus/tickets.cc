@@ -1,0 +1,49 @@
+#include "broker/bus/tickets.h"
+
+#include <fmt/format.h>
+
+#include "common/ids.h"
+
+namespace belfry {
+
+absl::StatusOr<v1::MintTicketResponse> Tickets::Mint(const v1::Principal& who, Now now) {
+  Expire(now);
+  if (by_age_.size() >= limits_.total) {
+    return absl::UnavailableError(fmt::format("the broker holds {} unused tickets", limits_.total));
+  }
+  size_t& held = per_user_[who.user()];
+  if (held >= limits_.per_user) {
+    return absl::ResourceExhaustedError(
+        fmt::format("user: already holds {} unused tickets", limits_.per_user));
+  }
+  ++held;
+  const auto ticket = by_age_.insert(by_age_.end(), {RandomUuid(), who, now.steady + kLifetime});
+  by_text_.emplace(ticket->text, ticket);
+
+  v1::MintTicketResponse response;
+  response.set_ticket(ticket->text);
+  response.set_expires_in_seconds(kLifetime.count());
+  response.set_subprotocol(std::string(kTicketPrefix) + ticket->text);
+  return response;
+}
+
+const v1::Principal* Tickets::Find(std::string_view ticket, Now now) const {
+  const auto found = by_text_.find(ticket);
+  if (found == by_text_.end()) return nullptr;
+  const auto& [text, who, expiry] = *found->second;
+  return now.steady < expiry && now.wall < FromTimestamp(who.expires_at()) ? &who : nullptr;
+}
+
+void Tickets::Spend(std::string_view ticket) {
+  const auto spent = by_text_.extract(ticket);
+  if (spent.empty()) return;
+  const auto held = per_user_.find(spent.mapped()->who.user());
+  if (--held->second == 0) per_user_.erase(held);
+  by_age_.erase(spent.mapped());
+}
+
+void Tickets::Expire(Now now) {
+  while (!by_age_.empty() && by_age_.front().expiry <= now.steady) Spend(by_age_.front().text);
+}
+
+}  // namespace belfry

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "broker/bus/bus.h"
+#include "common/settings.h"
+
+namespace belfry {
+
+struct BrokerConfig {
+  static std::span<const Setting> Table();
+  static absl::StatusOr<BrokerConfig> From(Settings& settings);
+
+  Address listen;
+  Address admin_listen;
+  std::vector<std::string> api_keys;
+  std::vector<std::string> gateway_keys;
+  BusOptions bus;
+  uint32_t retention_days = 0;
+};
+
+}  // namespace belfry
