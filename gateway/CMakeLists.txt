@@ -1,0 +1,8 @@
+add_subdirectory(auth)
+add_subdirectory(fanout)
+add_subdirectory(link)
+add_subdirectory(session)
+add_subdirectory(http)
+
+add_executable(belfry-gateway config.cc main.cc)
+target_link_libraries(belfry-gateway PRIVATE gateway_http)

@@ -1,0 +1,2 @@
+add_library(gateway_fanout STATIC fanout.cc frames.cc mailbox.cc)
+target_link_libraries(gateway_fanout PUBLIC belfry_common)

@@ -1,0 +1,163 @@
+#include "gateway/fanout/fanout.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace belfry {
+namespace {
+
+constexpr size_t kMaxTurnBytes = size_t{16} << 20;
+
+}  // namespace
+
+std::string_view Fanout::Run::Between(uint32_t first, uint32_t end) const {
+  const size_t stop = end == count() ? bytes.size() : frames[end].start;
+  return {bytes.data() + frames[first].start, stop - frames[first].start};
+}
+
+void Fanout::Join(Recipient& recipient, std::string_view topic) {
+  Audience& audience = topics_[topic];
+  audience.members.try_emplace(&recipient, audience.run == nullptr ? 0 : audience.run->count());
+}
+
+void Fanout::Leave(Recipient& recipient, std::string_view topic) {
+  const auto found = topics_.find(topic);
+  if (found == topics_.end()) return;
+  auto& [members, run] = found->second;
+  const auto member = members.extract(&recipient);
+  if (member.empty()) return;
+  if (run != nullptr) {
+    Owe(recipient, *run, member.mapped(), run->count());
+    Charge(recipient, run->bytes.size() - run->charged);
+  }
+  if (members.empty()) {
+    if (run != nullptr) run->topic = nullptr;
+    topics_.erase(found);
+  } else if (members.size() < members.capacity() / 8) {
+    members.rehash(0);  // Walking a table costs its capacity.
+  }
+}
+
+void Fanout::Publish(const v1::Publication& publication, std::string_view topic,
+                     Recipient* excluded) {
+  const auto found = topics_.find(topic);
+  if (found == topics_.end()) return;
+  auto& [members, run] = found->second;
+  if (run == nullptr) run = &runs_.emplace_back(Run{&*found});
+  if (const auto member = excluded == nullptr ? members.end() : members.find(excluded);
+      member != members.end()) {
+    Owe(*excluded, *run, std::exchange(member->second, run->count() + 1), run->count());
+  }
+  const size_t before = run->bytes.size();
+  if (before == run->charged) grown_.push_back(run);
+  StartFrame(*run);
+  framer_.Append(run->bytes, publication, topic);
+  slice_used_ += run->bytes.size() - before;
+  if (slice_used_ >= slice_bytes_) EndSlice();
+}
+
+void Fanout::Send(Recipient& recipient, std::string_view json) {
+  StartFrame(direct_);
+  AppendFrame(direct_.bytes, Opcode::kText, {json});
+  Owe(recipient, direct_, direct_.count() - 1, direct_.count());
+}
+
+void Fanout::Flush() {
+  for (Run& run : runs_) {
+    if (run.topic == nullptr) continue;
+    Audience& audience = run.topic->second;
+    for (auto& [member, first] : audience.members) {
+      Owe(*member, run, std::exchange(first, 0), run.count());
+    }
+    audience.run = nullptr;
+  }
+  for (Recipient* recipient : listed_) Serve(*recipient);
+  runs_.clear();
+  direct_ = {};
+  shares_.clear();
+  listed_.clear();
+  grown_.clear();
+  position_ = 0;
+  slice_used_ = 0;
+  turn_bytes_ = 0;
+  full_ = false;
+}
+
+void Fanout::StartFrame(Run& run) {
+  run.frames.push_back({position_++, static_cast<uint32_t>(run.bytes.size())});
+}
+
+void Fanout::List(Recipient& recipient) {
+  if (!std::exchange(recipient.listed_, true)) listed_.push_back(&recipient);
+}
+
+void Fanout::Owe(Recipient& recipient, const Run& run, uint32_t first, uint32_t end) {
+  if (first >= end) return;
+  List(recipient);
+  shares_.push_back({&run, first, end, recipient.last_share_});
+  recipient.last_share_ = shares_.size();
+}
+
+void Fanout::Charge(Recipient& recipient, size_t bytes) {
+  List(recipient);
+  recipient.load_ += bytes;
+  if (recipient.load_ >= slice_bytes_) full_ = true;
+}
+
+// Counting each recipient's bytes at every event would cost what sharing saves. So they are counted
+// after every eighth of a mailbox, and the turn ends once somebody has an eighth: under two in all.
+void Fanout::EndSlice() {
+  for (Run* run : grown_) {
+    const size_t added = run->bytes.size() - std::exchange(run->charged, run->bytes.size());
+    if (run->topic == nullptr) continue;
+    for (const auto& [member, first] : run->topic->second.members) Charge(*member, added);
+  }
+  grown_.clear();
+  turn_bytes_ += std::exchange(slice_used_, 0);
+  if (turn_bytes_ >= kMaxTurnBytes) full_ = true;
+}
+
+void Fanout::Serve(Recipient& recipient) {
+  owed_.clear();
+  size_t bytes = 0;
+  bool has_events = false;
+  for (uint32_t next = recipient.last_share_; next != 0; next = owed_.back().previous) {
+    const Share& share = owed_.emplace_back(shares_[next - 1]);
+    bytes += share.bytes().size();
+    has_events = has_events || share.run != &direct_;
+  }
+  recipient.listed_ = false;
+  recipient.last_share_ = 0;
+  recipient.load_ = 0;
+
+  if (has_events && recipient.Admit(bytes)) return recipient.Deliver(MergeOwed());
+  for (const Share& share : owed_) {
+    if (share.run->topic != nullptr) recipient.Missed(share.run->topic->first);
+  }
+  std::erase_if(owed_, [this](const Share& share) { return share.run != &direct_; });
+  if (!owed_.empty()) recipient.DeliverReserved(MergeOwed());
+}
+
+std::string_view Fanout::MergeOwed() {
+  if (owed_.size() == 1) return owed_.front().bytes();
+  merged_.clear();
+  std::ranges::make_heap(owed_, std::greater(), &Share::position);
+  while (!owed_.empty()) {
+    std::ranges::pop_heap(owed_, std::greater(), &Share::position);
+    Share& earliest = owed_.back();
+    const uint32_t rival =
+        owed_.size() > 1 ? owed_.front().position() : std::numeric_limits<uint32_t>::max();
+    const uint32_t first = earliest.first;
+    while (earliest.first < earliest.end && earliest.position() < rival) ++earliest.first;
+    merged_ += earliest.run->Between(first, earliest.first);
+    if (earliest.first == earliest.end) {
+      owed_.pop_back();
+    } else {
+      std::ranges::push_heap(owed_, std::greater(), &Share::position);
+    }
+  }
+  return merged_;
+}
+
+}  // namespace belfry

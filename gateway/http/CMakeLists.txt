@@ -1,0 +1,2 @@
+add_library(gateway_http STATIC origins.cc routes.cc)
+target_link_libraries(gateway_http PUBLIC gateway_auth gateway_session)

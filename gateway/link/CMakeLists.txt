@@ -1,0 +1,2 @@
+add_library(gateway_link STATIC link.cc)
+target_link_libraries(gateway_link PUBLIC belfry_common)

@@ -1,0 +1,216 @@
+#include "gateway/link/link.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <spdlog/spdlog.h>
+#include <algorithm>
+
+#include "absl/random/random.h"
+#include "common/item_queue.h"
+#include "common/process.h"
+#include "common/wire.h"
+
+namespace belfry {
+namespace {
+
+using std::chrono::milliseconds;
+
+// About a tenth of a second of one core's fan-out.
+constexpr uint64_t kWindow = uint64_t{8} << 20;
+// Credit goes with each heartbeat, and early once there is this much.
+constexpr uint64_t kEarlyCredit = kWindow / 8;
+constexpr milliseconds kBeat{200};
+constexpr size_t kMaxQueuedBytes = size_t{256} << 20;
+
+std::shared_ptr<grpc::Channel> NewChannel(const std::string& target) {
+  grpc::ChannelArguments arguments;
+  // A channel that shares nothing has no backoff to sit out, and looks the name up afresh.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetMaxReceiveMessageSize(-1);
+  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+}
+
+}  // namespace
+
+// One call, from dialling to its end.
+class Link::Attempt : public std::enable_shared_from_this<Attempt> {
+ public:
+  explicit Attempt(Link& link) : link_(link), stub_(NewChannel(link.options_.target)) {}
+
+  void Start() {
+    v1::Up item;
+    v1::GatewayHello& hello = *item.mutable_hello();
+    hello.set_protocol(kLinkProtocol);
+    hello.set_version(std::string(Version()));
+    hello.set_boot_id(link_.options_.boot_id);
+    hello.set_window(kWindow);
+    hello.set_max_connections_per_user(link_.options_.max_connections_per_user);
+    queue_.Push(item);
+
+    context_.AddMetadata("authorization", "Bearer " + link_.options_.key);
+    stream_ = stub_.PrepareCall(&context_, "/belfry.v1.Link/Connect", link_.loop_.queue());
+    writing_ = true;
+    stream_->StartCall(Loop::Tag([this, self = shared_from_this()](bool ok) {
+      if (!ok) return Finish();
+      OnWritten(ok);
+      Read();
+    }));
+  }
+
+  void Send(const v1::ConnectRequest& request) {
+    for (const v1::Up& item : request.items()) queue_.Push(item);
+    if (queue_.bytes() > kMaxQueuedBytes) return Cancel("the broker is not reading");
+    Write();
+  }
+
+  void Beat() {
+    if (++silent_beats_ > kLinkSilence / kBeat) return Cancel("the broker has gone silent");
+    if (linked_) SendCredit();
+  }
+
+  void Cancel(std::string why) {
+    why_ = std::move(why);
+    context_.TryCancel();
+  }
+
+ private:
+  void Read() {
+    stream_->Read(&incoming_, Loop::Tag([this, self = shared_from_this()](bool ok) {
+      if (!ok) return Finish();
+      silent_beats_ = 0;
+      Items items = Decode<v1::ConnectResponse>(incoming_);
+      if (!items) {
+        Cancel("the broker sent a malformed message");
+        return Finish();
+      }
+      if (!items->items().empty()) Receive(std::move(items));
+      Read();
+    }));
+  }
+
+  void Receive(Items items) {
+    if (!std::exchange(linked_, true)) {
+      spdlog::info("linked to the broker at {}", link_.options_.target);
+      link_.ready_until_ = kNever;
+      link_.Announce(Linked{++link_.epoch_, items->items(0).hello()});
+    }
+    // The last worker to finish runs this, so it touches only what is safe on any thread.
+    const auto on_finished = [items, finished = finished_, weak = weak_from_this(),
+                              &loop = link_.loop_](const v1::ConnectResponse*) {
+      const uint64_t before = finished->fetch_add(items->weight());
+      if (before >= kEarlyCredit || before + items->weight() < kEarlyCredit) return;
+      loop.Post([weak] {
+        if (const auto self = weak.lock()) self->SendCredit();
+      });
+    };
+    link_.Announce(Items(items.get(), on_finished));
+  }
+
+  void SendCredit() {
+    v1::Up item;
+    item.mutable_credit()->set_weight(finished_->exchange(0));
+    item.mutable_credit()->set_working(link_.working_.exchange(false));
+    queue_.Push(item);
+    Write();
+  }
+
+  void Write() {
+    if (writing_ || finishing_ || queue_.empty()) return;
+    writing_ = true;
+    stream_->Write(ToBuffer(queue_.Pop().bytes),
+                   Loop::Tag([self = shared_from_this()](bool ok) { self->OnWritten(ok); }));
+  }
+
+  void OnWritten(bool ok) {
+    if (!ok) return;  // The read fails too, and ends the call.
+    writing_ = false;
+    Write();
+  }
+
+  void Finish() {
+    finishing_ = true;
+    stream_->Finish(&status_, Loop::Tag([this, self = shared_from_this()](bool) {
+      link_.OnEnded(linked_, why_.empty() ? status_.error_message() : why_);
+    }));
+  }
+
+  Link& link_;
+  grpc::GenericStub stub_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
+  grpc::ByteBuffer incoming_;
+  grpc::Status status_;
+  ItemQueue queue_;
+  // Weight that the workers have finished and the broker has not heard of.
+  std::shared_ptr<std::atomic<uint64_t>> finished_ = std::make_shared<std::atomic<uint64_t>>(0);
+  std::string why_;
+  int silent_beats_ = 0;
+  bool linked_ = false;
+  bool writing_ = false;
+  bool finishing_ = false;
+};
+
+Link::Link(Options options)
+    : options_(std::move(options)), loop_(std::make_unique<grpc::CompletionQueue>()) {}
+
+Link::~Link() { Stop(); }
+
+void Link::Start(std::vector<Listener> listeners) {
+  listeners_ = std::move(listeners);
+  loop_.Every(kBeat, [this] {
+    if (attempt_) attempt_->Beat();
+  });
+  loop_.Post([this] { Connect(); });
+  loop_.Start();
+}
+
+void Link::Stop() {
+  loop_.Post([this] {
+    stopping_ = true;
+    listeners_.clear();
+    if (attempt_) std::exchange(attempt_, nullptr)->Cancel("stopping");
+  });
+  loop_.Stop();
+}
+
+void Link::Send(uint64_t epoch, v1::ConnectRequest items) {
+  loop_.Post([this, epoch, items = std::move(items)] {
+    if (epoch == epoch_ && ready_until_.load() == kNever && attempt_) attempt_->Send(items);
+  });
+}
+
+absl::Status Link::Readiness() const {
+  if (Clock::now() < ready_until_.load()) return absl::OkStatus();
+  return absl::UnavailableError("no link to the broker; the log says why");
+}
+
+void Link::Connect() {
+  if (stopping_) return;
+  attempt_ = std::make_shared<Attempt>(*this);
+  attempt_->Start();
+}
+
+void Link::OnEnded(bool was_linked, const std::string& why) {
+  if (stopping_) return;
+  attempt_.reset();
+  if (was_linked) {
+    spdlog::warn("lost the link to the broker: {}", why);
+    ready_until_ = Clock::now() + kPatience;
+    backoff_ = {};
+    last_failure_.clear();
+    Announce(Lost{});
+  } else if (std::exchange(last_failure_, why) != why) {
+    spdlog::warn("cannot link to the broker at {}: {}", options_.target, why);
+  }
+  backoff_ = std::clamp<Duration>(backoff_ * 2, milliseconds(50), milliseconds(500));
+  absl::BitGen random;
+  loop_.After(backoff_ * absl::Uniform(random, 50, 150) / 100, [this] { Connect(); });
+}
+
+void Link::Announce(const Event& event) const {
+  for (const Listener& listener : listeners_) listener(event);
+}
+
+}  // namespace belfry

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "belfry/v1/link.pb.h"
+#include "common/loop.h"
+
+namespace belfry {
+
+// The gateway's stream to its broker, kept up by a thread of its own.
+class Link {
+ public:
+  // How long sockets, and the gateway's readiness, outlast a broker.
+  static constexpr std::chrono::seconds kPatience{60};
+
+  struct Options {
+    std::string target;
+    std::string key;
+    uint64_t boot_id = 0;
+    uint32_t max_connections_per_user = 0;
+  };
+
+  // A new link. The broker knows nothing of this gateway's sockets.
+  struct Linked {
+    uint64_t epoch;
+    v1::BrokerHello hello;
+  };
+  struct Lost {};
+  // The broker gets its credit when the last copy is dropped.
+  using Items = std::shared_ptr<const v1::ConnectResponse>;
+  using Event = std::variant<Linked, Items, Lost>;
+
+  // Called on the link's thread. Every listener sees every event, in order.
+  using Listener = std::function<void(const Event&)>;
+
+  explicit Link(Options options);
+  ~Link();
+
+  void Start(std::vector<Listener> listeners);
+  void Stop();
+
+  // The rest is for any thread.
+
+  // Dropped unless `epoch` is that of the current link.
+  void Send(uint64_t epoch, v1::ConnectRequest items);
+
+  // Tells the broker that slow work is still work, so that it does not take it for a stall.
+  void NoteProgress() {
+    if (!working_.load(std::memory_order_relaxed)) working_.store(true, std::memory_order_relaxed);
+  }
+
+  absl::Status Readiness() const;
+
+ private:
+  class Attempt;
+
+  void Connect();
+  void OnEnded(bool was_linked, const std::string& why);
+  void Announce(const Event& event) const;
+
+  Options options_;
+  std::vector<Listener> listeners_;
+  std::shared_ptr<Attempt> attempt_;
+  uint64_t epoch_ = 0;
+  Duration backoff_{};
+  std::string last_failure_;
+  bool stopping_ = false;
+  std::atomic<bool> working_ = false;
+  std::atomic<Time> ready_until_ = Time::min();
+  Loop loop_;
+};
+
+}  // namespace belfry

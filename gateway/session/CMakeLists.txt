@@ -1,0 +1,9 @@
+add_library(gateway_session STATIC
+  connection.cc
+  rpc.cc
+  session.cc
+  subscriptions.cc
+  transport.cc
+  websocket.cc
+  worker.cc)
+target_link_libraries(gateway_session PUBLIC gateway_fanout gateway_link)

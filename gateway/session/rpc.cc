@@ -1,0 +1,154 @@
+#include "gateway/session/rpc.h"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "common/json.h"
+#include "common/text.h"
+
+namespace belfry {
+namespace {
+
+namespace ondemand = simdjson::ondemand;
+
+using ondemand::json_type;
+
+std::string_view RawJson(ondemand::value value) {
+  return Std(absl::StripAsciiWhitespace(Absl(simdjson::to_json_string(value).value())));
+}
+
+RpcRequest Flawed(std::string_view flaw, std::string_view id = {}) {
+  return {.id = id.empty() ? "null" : id, .flaw = flaw};
+}
+
+std::vector<RpcParam> ReadParams(ondemand::object object) {
+  std::vector<RpcParam> params;
+  for (ondemand::field field : object) {
+    RpcParam& param = params.emplace_back(RpcParam{field.unescaped_key()});
+    param.json = RawJson(field.value());
+    if (param.json.starts_with('"')) param.text = field.value().get_string().value();
+  }
+  return params;
+}
+
+RpcRequest ReadRequest(ondemand::object object) {
+  RpcRequest request;
+  bool versioned = false;
+  bool named = false;
+  std::string_view flaw;
+  for (ondemand::field field : object) {
+    const std::string_view key = field.unescaped_key();
+    ondemand::value value = field.value();
+    const json_type type = value.type();
+    if (key == "jsonrpc") {
+      versioned = type == json_type::string && value.get_string().value() == "2.0";
+    } else if (key == "method") {
+      named = type == json_type::string;
+      if (named) request.method = value.get_string();
+    } else if (key == "id") {
+      if (type == json_type::string || type == json_type::number || type == json_type::null) {
+        request.id = RawJson(value);
+      } else {
+        flaw = "id must be a string, a number or null";
+      }
+    } else if (key == "params" && type == json_type::object) {
+      request.params = ReadParams(value.get_object());
+    } else if (key == "params" && type != json_type::array && type != json_type::null) {
+      flaw = "params must be an object";
+    }
+  }
+  if (!named) flaw = "method must be a string";
+  if (!versioned) flaw = R"(jsonrpc must be "2.0")";
+  return flaw.empty() ? request : Flawed(flaw, request.id);
+}
+
+RpcMessage ReadMessage(ondemand::document& document) {
+  constexpr std::string_view kNotAnObject = "a request must be an object";
+  const json_type type = document.type();
+  if (type == json_type::object) return {false, {ReadRequest(document.get_object())}};
+  if (type != json_type::array) return {false, {Flawed(kNotAnObject)}};
+  RpcMessage message{.batch = true};
+  for (ondemand::value item : document.get_array()) {
+    message.requests.push_back(item.type() == json_type::object ? ReadRequest(item.get_object())
+                                                                : Flawed(kNotAnObject));
+  }
+  if (message.requests.empty()) return {false, {Flawed("a batch must not be empty")}};
+  return message;
+}
+
+}  // namespace
+
+const RpcParam* RpcRequest::Param(std::string_view name) const {
+  const auto found = std::ranges::find(params.rbegin(), params.rend(), name, &RpcParam::name);
+  return found == params.rend() ? nullptr : &*found;
+}
+
+std::optional<std::string_view> RpcRequest::Text(std::string_view name) const {
+  const RpcParam* param = Param(name);
+  return param == nullptr ? std::nullopt : param->text;
+}
+
+struct RpcParser::State {
+  ondemand::parser parser;
+  std::string padded;
+};
+
+RpcParser::RpcParser() : state_(std::make_unique<State>()) {}
+
+RpcParser::~RpcParser() = default;
+
+absl::StatusOr<RpcMessage> RpcParser::Parse(std::string_view text) {
+  // simdjson's on-demand reader gives values as they were written, but does not check what it
+  // skips. The depth leaves room for a body to be refused by name when it is a little too deep.
+  if (absl::Status status = CheckJson(text, 2 * kMaxJsonDepth); !status.ok()) return status;
+  std::string& padded = state_->padded;
+  padded.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
+  try {
+    ondemand::document document = state_->parser.iterate(padded.data(), text.size(), padded.size());
+    return ReadMessage(document);
+  } catch (const simdjson::simdjson_error& error) {
+    return absl::InvalidArgumentError(error.what());
+  }
+}
+
+RpcError ErrorFor(v1::Refusal refusal) {
+  switch (refusal) {
+    case v1::REFUSAL_NO_READ:
+      return kNoRead;
+    case v1::REFUSAL_TOPIC_FORBIDDEN:
+      return kTopicForbidden;
+    case v1::REFUSAL_TOPIC_TOO_LONG:
+      return kTopicTooLong;
+    case v1::REFUSAL_SUB_LIMIT:
+      return kSubLimit;
+    case v1::REFUSAL_HUB_LIMIT:
+      return kHubLimit;
+    default:  // A newer broker may know more.
+      return kUnavailable;
+  }
+}
+
+std::string ResultReply(std::string_view id, std::string_view result_json) {
+  if (id.empty()) return {};
+  return fmt::format(R"({{"jsonrpc":"2.0","id":{},"result":{}}})", id, result_json);
+}
+
+std::string ErrorReply(std::string_view id, RpcError error, RpcErrorData data) {
+  if (id.empty()) return {};
+  std::vector<std::string> fields;
+  if (data.topic) fields.push_back(R"("topic":)" + Quoted(*data.topic));
+  if (!data.detail.empty()) fields.push_back(R"("detail":)" + Quoted(data.detail));
+  return fmt::format(
+      R"({{"jsonrpc":"2.0","id":{},"error":{{"code":{},"message":"{}"{}}}}})", id, error.code,
+      error.message,
+      fields.empty() ? "" : fmt::format(R"(,"data":{{{}}})", fmt::join(fields, ",")));
+}
+
+std::string TopicNotice(std::string_view method, std::string_view topic, std::string_view reason) {
+  return fmt::format(R"({{"jsonrpc":"2.0","method":"{}","params":{{"topic":{},"reason":"{}"}}}})",
+                     method, Quoted(topic), reason);
+}
+
+}  // namespace belfry

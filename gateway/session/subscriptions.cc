@@ -1,0 +1,75 @@
+#include "gateway/session/subscriptions.h"
+
+#include <utility>
+
+#include "gateway/session/rpc.h"
+
+namespace belfry {
+
+void Subscriptions::Hold(std::string_view topic) { MakeLive(topic); }
+
+void Subscriptions::HoldAutomatic(std::string_view topic) { MakeLive(topic).automatic = true; }
+
+bool Subscriptions::Holds(std::string_view topic) const {
+  const auto found = held_.find(topic);
+  return found != held_.end() && !found->second.automatic;
+}
+
+void Subscriptions::Drop(std::string_view topic) {
+  if (!Holds(topic)) return;
+  fanout_.Leave(recipient_, topic);
+  held_.erase(topic);
+}
+
+void Subscriptions::Revoke(std::string_view topic, std::string_view reason) {
+  if (!Holds(topic)) return;
+  Drop(topic);
+  fanout_.Send(recipient_, TopicNotice("rt.revoked", topic, reason));
+}
+
+void Subscriptions::SuspendAll() {
+  for (auto& [topic, state] : held_) {
+    fanout_.Leave(recipient_, topic);
+    state.suspended = true;
+  }
+}
+
+void Subscriptions::Clear() {
+  SuspendAll();
+  held_.clear();
+}
+
+std::vector<v1::Command> Subscriptions::Restorations() const {
+  std::vector<v1::Command> commands;
+  for (const auto& [topic, state] : held_) {
+    if (!state.suspended || state.automatic) continue;
+    v1::Command& command = commands.emplace_back();
+    command.set_topic(topic);
+    command.mutable_subscribe()->set_restored(true);
+  }
+  return commands;
+}
+
+void Subscriptions::NoteMissed(std::string_view topic) {
+  if (const auto found = held_.find(topic); found != held_.end()) found->second.missed = true;
+}
+
+void Subscriptions::AnnounceMissed() {
+  for (auto& [topic, state] : held_) {
+    // A suspended topic's gap comes when its delivery resumes.
+    if (std::exchange(state.missed, false) && !state.suspended) {
+      fanout_.Send(recipient_, TopicNotice("rt.gap", topic, "slow_consumer"));
+    }
+  }
+}
+
+Subscriptions::State& Subscriptions::MakeLive(std::string_view topic) {
+  State& state = held_[topic];
+  fanout_.Join(recipient_, topic);
+  if (std::exchange(state.suspended, false)) {
+    fanout_.Send(recipient_, TopicNotice("rt.gap", topic, "broker_unavailable"));
+  }
+  return state;
+}
+
+}  // namespace belfry

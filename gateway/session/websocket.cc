@@ -1,0 +1,201 @@
+#include "gateway/session/websocket.h"
+
+#include <boost/beast/core/buffers_to_string.hpp>
+#include <boost/beast/websocket/stream.hpp>
+
+#include "gateway/fanout/frames.h"
+
+namespace belfry {
+
+namespace beast = boost::beast;
+namespace websocket = beast::websocket;
+
+// Beast's next layer. Each write is taken whole and at once, so every write is a whole frame and
+// Beast never waits for a slow peer.
+// NOLINTBEGIN(readability-identifier-naming): Asio and Beast choose these names.
+class WebSocket::Outbox {
+ public:
+  using executor_type = Executor;
+
+  explicit Outbox(WebSocket* owner) : owner_(owner) {}
+
+  Executor get_executor() { return owner_->executor(); }
+
+  template <typename Buffers, typename Handler>
+  void async_read_some(const Buffers& buffers, Handler&& handler) {
+    owner_->transport_.AsyncReadSome(buffers, std::forward<Handler>(handler));
+  }
+
+  template <typename Buffers, typename Handler>
+  void async_write_some(const Buffers& buffers, Handler&& handler) {
+    const std::string bytes = beast::buffers_to_string(buffers);
+    owner_->WriteForBeast(bytes);
+    asio::post(get_executor(),
+               asio::append(std::forward<Handler>(handler), ErrorCode(), bytes.size()));
+  }
+
+  // Finish does the tearing down, once Beast's operation has returned.
+  template <typename Handler>
+  friend void async_teardown(beast::role_type, Outbox& outbox, Handler&& handler) {
+    asio::post(outbox.get_executor(), asio::append(std::forward<Handler>(handler), ErrorCode()));
+  }
+
+  friend void beast_close_socket(Outbox& outbox) { outbox.Drop(); }
+
+ private:
+  void Drop() { owner_->Drop(); }
+
+  WebSocket* owner_;
+};
+// NOLINTEND(readability-identifier-naming)
+
+struct WebSocket::Protocol : websocket::stream<Outbox, /*deflateSupported=*/false> {
+  using stream::stream;
+};
+
+namespace {
+
+CloseReason ReasonFor(ErrorCode error) {
+  if (error == websocket::error::closed) return CloseReason::kClientClosed;
+  if (error == websocket::error::message_too_big) return CloseReason::kMessageTooBig;
+  if (error == websocket::condition::protocol_violation) return CloseReason::kProtocolError;
+  return CloseReason::kConnectionLost;
+}
+
+}  // namespace
+
+WebSocket::WebSocket(TcpSocket socket, std::string unread, size_t mailbox_bytes)
+    : transport_(std::move(socket), std::move(unread)),
+      mailbox_(transport_, mailbox_bytes),
+      protocol_(std::make_unique<Protocol>(this)) {}
+
+WebSocket::~WebSocket() = default;
+
+void WebSocket::Accept(const HttpRequest& request, std::string_view subprotocol,
+                       size_t max_message_bytes) {
+  protocol_->read_message_max(max_message_bytes);
+  protocol_->control_callback([this](auto, auto) { last_heard_ = Clock::now(); });
+  protocol_->set_option(websocket::stream_base::decorator(
+      [subprotocol = std::string(subprotocol)](websocket::response_type& response) {
+        response.set(http::field::server, "belfry");
+        if (!subprotocol.empty()) response.set(http::field::sec_websocket_protocol, subprotocol);
+      }));
+  protocol_->async_accept(request, [this, self = shared_from_this()](ErrorCode error) {
+    if (state_ != State::kOpening) return;
+    protocol_->set_option(websocket::stream_base::decorator([](websocket::response_type&) {}));
+    if (error) mailbox_.Discard();
+    mailbox_.Open(std::exchange(message_, {}));
+    message_.shrink_to_fit();
+    if (error) return Finish(CloseReason::kProtocolError);
+    state_ = State::kOpen;
+    AfterWrite();
+    OnChange();
+    ReadMessage();
+  });
+}
+
+void WebSocket::ReadMessage() {
+  if (state_ != State::kOpen) return;
+  asio::mutable_buffer space = asio::buffer(first_bytes_);
+  if (message_size_ > 0) {
+    // It grows with what has arrived, not with what a header promises.
+    if (message_size_ == message_.size()) message_.resize(2 * message_size_ + 1024);
+    space = asio::buffer(message_) + message_size_;
+  }
+  protocol_->async_read_some(space, [self = shared_from_this()](ErrorCode error, size_t bytes) {
+    self->OnRead(error, bytes);
+  });
+}
+
+void WebSocket::OnRead(ErrorCode error, size_t bytes) {
+  if (error) return Finish(ReasonFor(error));
+  last_heard_ = Clock::now();
+  const bool whole = protocol_->is_message_done();
+  if (message_size_ == 0) {
+    if (whole) return OnMessage({first_bytes_.data(), bytes}, protocol_->got_binary());
+    message_.assign(first_bytes_.data(), bytes);
+  }
+  message_size_ += bytes;
+  if (!whole) return ReadMessage();
+  std::string message;
+  message.swap(message_);
+  message.resize(std::exchange(message_size_, 0));
+  OnMessage(message, protocol_->got_binary());
+}
+
+void WebSocket::WriteAdmitted(std::string_view frames) {
+  if (state_ > State::kOpen) return;
+  mailbox_.WriteAdmitted(frames);
+  AfterWrite();
+}
+
+void WebSocket::WriteReserved(std::string_view frames) {
+  if (state_ > State::kOpen) return;
+  mailbox_.WriteReserved(frames);
+  AfterWrite();
+}
+
+void WebSocket::WriteForBeast(std::string_view bytes) {
+  if (state_ == State::kOpening) {
+    message_ += bytes;
+    return;
+  }
+  WriteReserved(bytes);
+  if (state_ == State::kOpen && bytes.starts_with(FirstByte(Opcode::kClose))) {
+    state_ = State::kClosing;
+  }
+}
+
+void WebSocket::Flush() {
+  mailbox_.Flush();
+  AfterWrite();
+}
+
+void WebSocket::AfterWrite() {
+  if (mailbox_.empty()) {
+    if (state_ != State::kFlushing) return;
+    state_ = State::kLingering;
+    transport_.ShutdownSend();
+    return Linger();
+  }
+  OnChange();
+  if (state_ == State::kOpening || std::exchange(awaiting_writable_, true)) return;
+  transport_.AwaitWritable([this, self = shared_from_this()](ErrorCode error) {
+    awaiting_writable_ = false;
+    if (error) return Drop();
+    Flush();
+    OnChange();
+  });
+}
+
+void WebSocket::Close(uint16_t code, std::string_view reason) {
+  protocol_->async_close(
+      websocket::close_reason(static_cast<websocket::close_code>(code), reason),
+      [self = shared_from_this()](ErrorCode error) { self->Finish(ReasonFor(error)); });
+}
+
+void WebSocket::Finish(CloseReason reason) {
+  if (state_ >= State::kFlushing) return;
+  state_ = State::kFlushing;
+  peer_ended_ = reason;
+  AfterWrite();
+  OnChange();
+}
+
+// Closing with input unread would reset the connection, and the peer might miss the last frames.
+void WebSocket::Linger() {
+  transport_.AsyncReadSome(asio::buffer(first_bytes_),
+                           [self = shared_from_this()](ErrorCode error, size_t) {
+                             error ? self->Drop() : self->Linger();
+                           });
+}
+
+void WebSocket::Drop() {
+  if (std::exchange(state_, State::kClosed) == State::kClosed) return;
+  // A reset frees the kernel's buffer, which a peer that does not read would keep full.
+  transport_.Close(/*reset=*/!mailbox_.empty());
+  mailbox_.Discard();
+  OnChange();
+}
+
+}  // namespace belfry

@@ -1,0 +1,161 @@
+#include "gateway/session/worker.h"
+
+#include <algorithm>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/post.hpp>
+
+#include "gateway/session/connection.h"
+
+namespace belfry {
+namespace {
+
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+constexpr seconds kAnswerTime{5};
+constexpr size_t kEnvelopeBytes = 4096;  // What a message may have beyond its body.
+
+v1::Down Unavailable() {
+  v1::Down item;
+  item.set_refused(v1::REFUSAL_UNAVAILABLE);
+  return item;
+}
+
+}  // namespace
+
+Worker::Worker(const WorkerOptions& options, uint64_t index, Link& link)
+    : options_(options), link_(link), host_(options.session), last_number_(index), thread_([this] {
+        Run();
+      }) {}
+
+Worker::~Worker() { Stop(); }
+
+void Worker::OnLinkEvent(const Link::Event& event) {
+  asio::post(io_, [this, event]() mutable { incoming_.push_back(std::move(event)); });
+}
+
+void Worker::Stop() {
+  asio::post(io_, [this] {
+    stop_at_ = std::min(stop_at_, Clock::now() + seconds(2));
+    for (const auto& [number, connection] : connections_) {
+      connection->Touch().End(CloseReason::kShutdown);
+    }
+  });
+}
+
+void Worker::Ask(v1::Up question, Answer answer) {
+  if (!host_.linked || stop_at_ != kNever) return answer(Unavailable());
+  const uint64_t number = last_number_ += options_.count;
+  question.set_connection(number);
+  *host_.outgoing.add_items() = std::move(question);
+  Question& asked =
+      questions_.emplace(number, Question{std::move(answer), Timer(executor(), kAnswerTime)})
+          .first->second;
+  asked.timer.async_wait([this, number](ErrorCode cancelled) {
+    if (!cancelled) GiveUpOn(number);
+  });
+}
+
+void Worker::GiveUpOn(uint64_t number) {
+  const auto question = questions_.extract(number);
+  if (question.empty()) return;
+  // The broker may yet record the socket.
+  if (host_.linked) {
+    host_.ToBroker(number).mutable_close()->set_reason(
+        std::string(Describe(CloseReason::kBrokerUnavailable).name));
+  }
+  question.mapped().answer(Unavailable());
+}
+
+void Worker::Adopt(const v1::Down& opened, Upgrade upgrade, const Terms& terms) {
+  const auto connection = std::make_shared<Connection>(*this, upgrade, opened.connection(),
+                                                       opened.opened(), terms.gaps);
+  connections_.emplace(opened.connection(), connection);
+  connection->Accept(upgrade.request, terms.subprotocol,
+                     broker_.value_or(v1::BrokerHello()).max_event_bytes() + kEnvelopeBytes);
+  if (stop_at_ != kNever) connection->Touch().End(CloseReason::kShutdown);
+}
+
+void Worker::Run() {
+  const auto keep_running = asio::make_work_guard(io_);
+  Duration last_turn{};
+  while (stop_at_ == kNever || (!connections_.empty() && Clock::now() < stop_at_)) {
+    if (host_.fanout.empty() && marked_.empty() && finished_.empty()) {
+      const Time wake = std::min(stop_at_, incoming_.empty() ? kNever : pacer_.next_turn());
+      wake == kNever ? io_.run_one() : io_.run_one_until(std::max(wake, Clock::now()));
+    }
+    // Under load, clients' requests get a fair part of the time, and no more.
+    const Time limit = Clock::now() + std::max<Duration>(last_turn / 2, milliseconds(1));
+    while (io_.poll_one() > 0 && Clock::now() < limit) {
+    }
+    const Time start = Clock::now();
+    Turn(start);
+    last_turn = Clock::now() - start;
+  }
+}
+
+void Worker::Turn(Time now) {
+  if (!incoming_.empty() && now >= pacer_.next_turn()) {
+    pacer_.StartTurn(now);
+    TakeIn();
+  }
+  host_.fanout.Flush();
+  for (const uint64_t number : std::exchange(finished_, {})) connections_.erase(number);
+  for (Connection* connection : std::exchange(marked_, {})) {
+    if (!connection->Review()) finished_.push_back(connection->number());
+  }
+  if (!host_.outgoing.items().empty()) link_.Send(epoch_, std::exchange(host_.outgoing, {}));
+}
+
+void Worker::TakeIn() {
+  link_.NoteProgress();
+  const Now now = Now::Read();
+  const auto take = [&](const auto& event) { return Take(event, now); };
+  while (!incoming_.empty() && std::visit(take, incoming_.front())) incoming_.pop_front();
+}
+
+bool Worker::Take(const Link::Linked& linked, Now) {
+  epoch_ = linked.epoch;
+  broker_ = linked.hello;
+  host_.linked = true;
+  for (const auto& [number, connection] : connections_) connection->Touch().OnLinked();
+  return true;
+}
+
+bool Worker::Take(const Link::Lost&, Now now) {
+  host_.linked = false;
+  host_.outgoing.Clear();
+  for (const auto& [number, question] : std::exchange(questions_, {})) {
+    question.answer(Unavailable());
+  }
+  for (const auto& [number, connection] : connections_) connection->Touch().OnLinkLost(now);
+  return true;
+}
+
+bool Worker::Take(const Link::Items& items, Now now) {
+  for (; next_item_ < items->items_size(); ++next_item_) {
+    const v1::Down& item = items->items(next_item_);
+    if (!item.has_publication()) {
+      Route(item, now);
+      continue;
+    }
+    const v1::Publication& publication = item.publication();
+    for (; next_topic_ < publication.topics_size(); ++next_topic_) {
+      if (host_.fanout.full()) return false;
+      host_.fanout.Publish(publication, publication.topics(next_topic_), nullptr);
+    }
+    next_topic_ = 0;
+  }
+  next_item_ = 0;
+  return true;
+}
+
+// Every worker sees every item, and passes over those for the others' sockets.
+void Worker::Route(const v1::Down& item, Now now) {
+  if (const auto found = connections_.find(item.connection()); found != connections_.end()) {
+    return found->second->Touch().OnBroker(item, now);
+  }
+  if (const auto question = questions_.extract(item.connection())) question.mapped().answer(item);
+}
+
+}  // namespace belfry

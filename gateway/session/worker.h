@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "common/http_server.h"
+#include "gateway/fanout/pacer.h"
+#include "gateway/link/link.h"
+#include "gateway/session/session.h"
+
+namespace belfry {
+
+class Connection;
+
+struct WorkerOptions {
+  SessionOptions session;
+  Duration keepalive{};
+  Duration write_timeout{};
+  uint64_t count = 1;  // Of workers. A connection's number, modulo this, names its worker.
+};
+
+// A thread and the sockets that live on it. It works in turns: it runs the handlers that are ready,
+// takes in what the link has brought, and then writes to each socket once.
+class Worker {
+ public:
+  // How a socket asked to be served.
+  struct Terms {
+    std::string subprotocol;
+    bool gaps = false;
+  };
+
+  using Answer = std::function<void(const v1::Down&)>;
+
+  Worker(const WorkerOptions& options, uint64_t index, Link& link);
+  ~Worker();
+
+  // For any thread.
+  Executor executor() { return io_.get_executor(); }
+  void OnLinkEvent(const Link::Event& event);
+  // Closes every socket with 1012, and ends the thread once they have gone or after two seconds.
+  void Stop();
+
+  // The rest is for the worker's own thread.
+
+  // Sends the broker a question. `answer` is called once, with REFUSAL_UNAVAILABLE if the broker
+  // is away or takes 5 s. If it is told `opened`, it must call Adopt.
+  void Ask(v1::Up question, Answer answer);
+  void Adopt(const v1::Down& opened, Upgrade upgrade, const Terms& terms);
+
+  // From the last link; empty before the first.
+  const std::optional<v1::BrokerHello>& broker() const { return broker_; }
+
+  // For connections.
+  const WorkerOptions& options() const { return options_; }
+  SessionHost& host() { return host_; }
+  Pacer& pacer() { return pacer_; }
+  void NoteProgress() { link_.NoteProgress(); }
+  void MarkForReview(Connection& connection) { marked_.push_back(&connection); }
+
+ private:
+  struct Question {
+    Answer answer;
+    Timer timer;
+  };
+
+  void Run();
+  void Turn(Time now);
+  void TakeIn();
+  // These return false if the turn filled up before the event was finished.
+  bool Take(const Link::Linked& linked, Now now);
+  bool Take(const Link::Lost& lost, Now now);
+  bool Take(const Link::Items& items, Now now);
+  void Route(const v1::Down& item, Now now);
+  void GiveUpOn(uint64_t number);
+
+  WorkerOptions options_;
+  Link& link_;
+  asio::io_context io_{1};
+  SessionHost host_;
+  Pacer pacer_;
+
+  std::deque<Link::Event> incoming_;
+  int next_item_ = 0;   // In the first of `incoming_`.
+  int next_topic_ = 0;  // In that item.
+  uint64_t epoch_ = 0;
+  std::optional<v1::BrokerHello> broker_;
+
+  uint64_t last_number_;
+  absl::node_hash_map<uint64_t, Question> questions_;
+  absl::flat_hash_map<uint64_t, std::shared_ptr<Connection>> connections_;
+  std::vector<Connection*> marked_;
+  std::vector<uint64_t> finished_;  // To destroy after the next flush.
+  Time stop_at_ = kNever;
+  std::jthread thread_;
+};
+
+}  // namespace belfry
