@@ -151,12 +151,14 @@ bool Settings::Boolean(std::string_view name) {
 Address Settings::HostAndPort(std::string_view name) {
   const std::string text = Text(name);
   const auto authority = boost::urls::parse_authority(text);
+  // Boost.URL's own port_number() wraps around.
+  uint32_t port = 0;
   if (!authority || authority->has_userinfo() || authority->host().empty() ||
-      (authority->port_number() == 0 && authority->port() != "0")) {
+      !absl::SimpleAtoi(Absl(authority->port()), &port) || port > UINT16_MAX) {
     Reject(name, Quoted(text) + " is not a host and port, such as 0.0.0.0:8080 or [::]:8080");
     return {};
   }
-  return {authority->host_address(), authority->port_number()};
+  return {authority->host_address(), static_cast<uint16_t>(port)};
 }
 
 void Settings::Reject(std::string_view name, std::string_view problem) {

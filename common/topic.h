@@ -47,13 +47,14 @@ struct Topic {
 // Which topics exist.
 class TopicRules {
  public:
-  explicit TopicRules(size_t max_bytes = kTopicBytesCeiling) : max_bytes_(max_bytes) {}
+  TopicRules() = default;
+  explicit TopicRules(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;
 
  private:
-  size_t max_bytes_;
+  size_t max_bytes_ = kTopicBytesCeiling;
 };
 
 // The one spelling of a topic, known or not: its UUID, if it names one, is in lower case.

@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the repository's root.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+
+say() { printf '%s\n' "$*" >&2; }
+
+fail() {
+  say "$*"
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+  local package missing=() as_root=()
+  has dpkg-query || fail "These scripts install Debian 12 packages. Elsewhere, install: $*"
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Node.js may come from elsewhere than Debian, and then brings its own npm.
+need_node() {
+  has node || need_packages nodejs
+  has npm || need_packages npm
+}
+
+# Installs the npm packages of a folder, unless they already match its lock file.
+need_node_modules() {
+  need_node
+  [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] ||
+    npm ci --prefix "$1" --no-audit --no-fund --loglevel error >&2
+}
+
+# Puts a conda-forge program on the PATH. Returns 1, with a message, where micromamba is missing
+# and the program is too. `$2` says what is skipped then. CI skips nothing.
+want_tool() {
+  local prefix=$root/build/tools/$1
+  if [[ ! -x $prefix/bin/$1 ]] && ! has "$1"; then
+    if ! has micromamba; then
+      [[ -z ${CI:-} ]] || fail "CI needs micromamba, to install $1."
+      say "Skipping $2: it needs $1, and micromamba is not here to install it."
+      return 1
+    fi
+    say "Installing $1"
+    micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$1" >&2 ||
+      fail "Could not install $1."
+  fi
+  if [[ -x $prefix/bin/$1 ]]; then
+    # Only the program itself, not the copies of common tools that come with it.
+    mkdir -p "$root/build/tools/bin"
+    ln -sf "$prefix/bin/$1" "$root/build/tools/bin/"
+    export PATH=$root/build/tools/bin:$PATH
+  fi
+}
+
+# Configures build/ and builds the named targets. Options that start with -D go to CMake.
+build() {
+  local word options=() targets=()
+  for word in "$@"; do
+    if [[ $word == -D* ]]; then options+=("$word"); else targets+=("$word"); fi
+  done
+  need_packages g++ cmake ninja-build ccache mold pkg-config \
+    libgrpc++-dev libprotobuf-dev protobuf-compiler grpc-proto libabsl-dev \
+    libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
+    libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev
+  cmake -S . -B build -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${options[@]}" >/dev/null
+  cmake --build build --parallel "$(nproc)" --target "${targets[@]}" >&2
+}
+
+build_with_tests() {
+  need_packages libgtest-dev libgmock-dev
+  build -DBELFRY_TESTS=ON "$@"
+}

@@ -1,0 +1,156 @@
+// The load generator, the same for every peer. It reports in lines of JSON on stdout, and fails if
+// any delivery is lost, repeated or out of order.
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <future>
+#include <iostream>
+#include <random>
+#include <thread>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "absl/synchronization/mutex.h"
+#include "common/clock.h"
+#include "common/process.h"
+#include "tests/bench/publishers.h"
+#include "tests/bench/subscribers.h"
+
+// NOLINTBEGIN: what the macro expands to is abseil's.
+ABSL_FLAG(std::string, mode, "saturate", "saturate, quiet or idle");
+ABSL_FLAG(std::string, peer, "belfry", "belfry, bun or nats");
+ABSL_FLAG(std::string, subscribe_at, "", "host:port for the WebSockets");
+ABSL_FLAG(std::string, publish_at, "", "host:port for the publisher");
+ABSL_FLAG(std::string, api_key, "", "a throwaway key");
+ABSL_FLAG(std::string, jwt_secret, "", "a throwaway secret");
+ABSL_FLAG(uint32_t, topics, 1, "how many topics");
+ABSL_FLAG(uint32_t, sockets_per_topic, 1, "how many sockets hold each");
+ABSL_FLAG(size_t, body_bytes, 200, "the size of a body");
+ABSL_FLAG(uint32_t, window, 256, "saturate: undelivered events allowed for each topic");
+ABSL_FLAG(double, seconds, 3, "saturate: how long to publish");
+ABSL_FLAG(uint32_t, samples, 9, "quiet: how many events to time");
+// NOLINTEND
+
+namespace belfry::bench {
+namespace {
+
+using std::chrono::milliseconds;
+using Seconds = std::chrono::duration<double>;
+
+constexpr milliseconds kPatience{10'000};
+
+void Report(const std::string& json) { std::cout << json << '\n' << std::flush; }
+
+void AwaitDeliveries(Subscribers& subscribers, uint64_t total) {
+  while (subscribers.delivered() < total) {
+    if (subscribers.Poll(kPatience)) continue;
+    throw std::runtime_error(
+        fmt::format("lost: {} of {} deliveries arrived", subscribers.delivered(), total));
+  }
+}
+
+// Publishes as fast as deliveries arrive, with a bounded number of events in flight.
+void Saturate(const Workload& workload, Subscribers& subscribers) {
+  const auto publisher = Publisher::Connect(workload);
+  const uint64_t window = uint64_t{absl::GetFlag(FLAGS_window)} * workload.topics;
+  const uint64_t largest_batch = (size_t{512} << 10) / workload.Frame(0).size() + 1;
+  const uint32_t batch = std::clamp<uint64_t>(window / 2, 1, largest_batch);
+  constexpr uint64_t kStop = ~uint64_t{0};
+  std::atomic<uint64_t> allowed = window;  // The publisher may send up to this event.
+
+  Report(R"({"started":true})");
+  const Time start = Clock::now();
+  std::future<uint32_t> published = std::async(std::launch::async, [&] {
+    uint32_t next = 0;
+    for (uint64_t limit = allowed; limit != kStop; limit = allowed) {
+      if (next + batch > limit) {
+        allowed.wait(limit);
+        continue;
+      }
+      publisher->Publish(next, next + batch);
+      next += batch;
+    }
+    return next;
+  });
+  const auto allow = [&](uint64_t limit) {
+    if (allowed.exchange(limit) != limit) allowed.notify_one();
+  };
+  try {
+    while (Clock::now() - start < Seconds(absl::GetFlag(FLAGS_seconds))) {
+      subscribers.Poll(milliseconds(100));
+      allow((subscribers.delivered() / workload.sockets_per_topic + window) / batch * batch);
+    }
+  } catch (const std::exception&) {
+    allow(kStop);
+    throw;
+  }
+  allow(kStop);
+  while (published.wait_for(milliseconds(0)) != std::future_status::ready) {
+    subscribers.Poll(milliseconds(1));
+  }
+  AwaitDeliveries(subscribers, uint64_t{published.get()} * workload.sockets_per_topic);
+  Report(fmt::format(R"({{"deliveries":{},"seconds":{}}})", subscribers.delivered(),
+                     Seconds(Clock::now() - start).count()));
+}
+
+// Times single events, each after 1 to 3 s in which nothing happened.
+void Quiet(const Workload& workload, Subscribers& subscribers) {
+  const auto publisher = Publisher::Connect(workload);
+  std::mt19937 random(std::random_device{}());
+  std::vector<double> delays;
+  for (uint32_t number = 0; number < absl::GetFlag(FLAGS_samples); ++number) {
+    std::this_thread::sleep_for(milliseconds(std::uniform_int_distribution(1000, 3000)(random)));
+    const Time start = Clock::now();
+    publisher->Publish(number, number + 1);
+    AwaitDeliveries(subscribers, uint64_t{number + 1} * workload.sockets_per_topic);
+    delays.push_back(Seconds(Clock::now() - start).count() * 1000);
+  }
+  Report(fmt::format(R"({{"delays_ms":[{}]}})", fmt::join(delays, ",")));
+}
+
+// Holds the sockets open for a few seconds, for the caller to measure memory.
+void Idle(Subscribers& subscribers) {
+  Report(R"({"started":true})");
+  for (const Time end = Clock::now() + milliseconds(3000); Clock::now() < end;) {
+    subscribers.Poll(milliseconds(100));
+  }
+}
+
+void Run() {
+  const std::string peer = absl::GetFlag(FLAGS_peer);
+  const Workload workload{
+      .peer = peer == "bun"    ? Peer::kBun
+              : peer == "nats" ? Peer::kNats
+                               : Peer::kBelfry,
+      .subscribe_at = absl::GetFlag(FLAGS_subscribe_at),
+      .publish_at = absl::GetFlag(FLAGS_publish_at),
+      .api_key = absl::GetFlag(FLAGS_api_key),
+      .jwt_secret = absl::GetFlag(FLAGS_jwt_secret),
+      .topics = absl::GetFlag(FLAGS_topics),
+      .sockets_per_topic = absl::GetFlag(FLAGS_sockets_per_topic),
+      .body_bytes = absl::GetFlag(FLAGS_body_bytes),
+  };
+  Subscribers subscribers(workload);
+  const std::string mode = absl::GetFlag(FLAGS_mode);
+  if (mode == "saturate") return Saturate(workload, subscribers);
+  if (mode == "quiet") return Quiet(workload, subscribers);
+  if (mode == "idle") return Idle(subscribers);
+  throw std::invalid_argument("unknown --mode");
+}
+
+}  // namespace
+}  // namespace belfry::bench
+
+int main(int argc, char** argv) {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  absl::ParseCommandLine(argc, argv);
+  belfry::RaiseFileLimit();
+  try {
+    belfry::bench::Run();
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+  return 0;
+}

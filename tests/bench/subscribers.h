@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tests/bench/tcp.h"
+#include "tests/bench/workload.h"
+
+namespace belfry::bench {
+
+// All of a workload's sockets. They check every delivery, and throw at the first that is missing,
+// repeated or out of order, and when a socket closes.
+class Subscribers {
+ public:
+  // Returns once every socket has signed in and subscribed.
+  explicit Subscribers(const Workload& workload);
+  ~Subscribers();
+
+  // Reads what has arrived, waiting up to `patience` for it. False if nothing did.
+  bool Poll(std::chrono::milliseconds patience);
+
+  uint64_t delivered() const { return delivered_; }
+
+ private:
+  struct Socket {
+    Tcp tcp;
+    uint32_t expected;
+    std::string partial_frame;
+    std::string partial_nats;  // NATS's messages do not line up with its frames.
+
+    Socket(const std::string& address, uint32_t first) : tcp(address), expected(first) {}
+  };
+
+  void SignIn(const Socket& socket, uint32_t index) const;
+  void Read(Socket& socket);
+  // These return what is left of `bytes` after the last whole frame or message.
+  std::string_view TakeFrames(Socket& socket, std::string_view bytes);
+  std::string_view TakeNats(Socket& socket, std::string_view bytes);
+  void Check(Socket& socket, std::string_view message);
+
+  const Workload& workload_;
+  int epoll_;
+  std::deque<Socket> sockets_;
+  std::vector<char> buffer_;
+  size_t stamp_offset_ = 0;
+  uint64_t delivered_ = 0;
+};
+
+}  // namespace belfry::bench

@@ -1,0 +1,60 @@
+// Starts each system under test, all of its processes pinned to one CPU.
+
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Cluster } from "../support/cluster.js";
+import { Process, ROOT, installed } from "../support/process.js";
+
+const [serverCpu, loadCpu] = readFileSync("/proc/self/status", "utf8")
+  .match(/Cpus_allowed_list:\s*(\S+)/)[1]
+  .split(",")
+  .flatMap((range) => {
+    const [first, last = first] = range.split("-").map(Number);
+    return Array.from({ length: last - first + 1 }, (_, i) => first + i);
+  });
+
+export const ON_SERVER_CPU = ["taskset", "-c", String(serverCpu)];
+export const ON_LOAD_CPU = ["taskset", "-c", String(loadCpu)];
+
+async function belfry() {
+  const cluster = new Cluster({ prefix: ON_SERVER_CPU });
+  const broker = await cluster.startBroker();
+  const gateway = await cluster.startGateway({ THREADS: "" });
+  return {
+    processes: [broker, gateway],
+    subscribeAt: gateway.address,
+    publishAt: broker.address,
+    stop: () => cluster.stop(),
+  };
+}
+
+async function bun() {
+  const server = new Process([...ON_SERVER_CPU, "bun", join(ROOT, "tests/bench/bun-peer.js")]);
+  const [, address] = await server.logged(/listening on (\S+)/);
+  return {
+    processes: [server],
+    subscribeAt: address,
+    publishAt: address,
+    stop: () => server.kill(),
+  };
+}
+
+async function nats() {
+  const folder = mkdtempSync(join(tmpdir(), "belfry-bench-"));
+  const config = join(folder, "nats.conf");
+  writeFileSync(config, "listen: 127.0.0.1:-1\nwebsocket { listen: 127.0.0.1:-1, no_tls: true }\n");
+  const server = new Process([...ON_SERVER_CPU, "nats-server", "-c", config]);
+  const [, subscribeAt] = await server.logged(/websocket clients on ws:\/\/(\S+)/);
+  const [, publishAt] = await server.logged(/client connections on (\S+)/);
+  rmSync(folder, { recursive: true });
+  return { processes: [server], subscribeAt, publishAt, stop: () => server.kill() };
+}
+
+const wanted = (process.env.BENCH_PEERS ?? "bun,nats").split(",");
+
+export const SYSTEMS = {
+  belfry,
+  ...(wanted.includes("bun") && installed("bun") && { bun }),
+  ...(wanted.includes("nats") && { nats }),
+};

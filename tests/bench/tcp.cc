@@ -1,0 +1,82 @@
+#include "tests/bench/tcp.h"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+#include <array>
+#include <stdexcept>
+#include <system_error>
+
+namespace belfry::bench {
+namespace {
+
+template <typename Result>
+Result Checked(Result result, const char* what) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), what);
+  return result;
+}
+
+}  // namespace
+
+Tcp::Tcp(const std::string& address) : fd_(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket")) {
+  const size_t colon = address.find(':');
+  sockaddr_in to{.sin_family = AF_INET, .sin_port = htons(std::stoi(address.substr(colon + 1)))};
+  if (!address.starts_with("127.") ||
+      inet_pton(AF_INET, address.substr(0, colon).c_str(), &to.sin_addr) != 1) {
+    throw std::invalid_argument(address + " is not a loopback address");
+  }
+  const int on = 1;
+  const timeval patience{.tv_sec = 20};
+  setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+  setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+  setsockopt(fd_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+  Checked(connect(fd_, reinterpret_cast<const sockaddr*>(&to), sizeof(to)), "connect");
+}
+
+Tcp::~Tcp() {
+  // A reset leaves no port waiting, which tens of thousands of sockets a run would use up.
+  const linger reset{.l_onoff = 1, .l_linger = 0};
+  setsockopt(fd_, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+  close(fd_);
+}
+
+void Tcp::Write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    bytes.remove_prefix(Checked(send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL), "send"));
+  }
+}
+
+std::string Tcp::ReadUntil(std::string_view marker) const {
+  std::string text;
+  while (text.find(marker) == std::string::npos) {
+    std::array<char, 4096> chunk{};
+    const ssize_t bytes = recv(fd_, chunk.data(), chunk.size(), 0);
+    if (bytes <= 0) throw std::runtime_error(fmt::format("expected {}, got: {}", marker, text));
+    text.append(chunk.data(), bytes);
+  }
+  return text;
+}
+
+void Tcp::OpenWebSocket(std::string_view path, std::string_view headers) const {
+  Write(fmt::format(
+      "GET {} HTTP/1.1\r\nHost: bench\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+      "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n{}\r\n",
+      path, headers));
+  const std::string answer = ReadUntil("\r\n\r\n");
+  if (!answer.starts_with("HTTP/1.1 101")) throw std::runtime_error("no upgrade: " + answer);
+}
+
+void Tcp::WriteMessage(std::string_view payload, bool binary) const {
+  const size_t size = payload.size();
+  const int extra = size < 126 ? 0 : size <= 0xFFFF ? 2 : 8;
+  std::string frame{static_cast<char>(binary ? 0x82 : 0x81),
+                    static_cast<char>(0x80 | (extra == 0   ? size
+                                              : extra == 2 ? 126
+                                                           : 127))};
+  for (int byte = extra - 1; byte >= 0; --byte) frame += static_cast<char>(size >> (8 * byte));
+  frame.append(4, '\0');  // A mask of zeros leaves the payload as it is.
+  Write(frame.append(payload));
+}
+
+}  // namespace belfry::bench

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace belfry::bench {
+
+// A blocking client socket. Every failure throws.
+class Tcp {
+ public:
+  // `address` is host:port, and the host must be a loopback address.
+  explicit Tcp(const std::string& address);
+  Tcp(const Tcp&) = delete;
+  Tcp& operator=(const Tcp&) = delete;
+  ~Tcp();
+
+  void Write(std::string_view bytes) const;
+  // Reads, and drops, everything up to the end of a read that holds `marker`.
+  std::string ReadUntil(std::string_view marker) const;
+
+  // `headers` are whole lines.
+  void OpenWebSocket(std::string_view path, std::string_view headers = "") const;
+  void WriteMessage(std::string_view payload, bool binary = false) const;
+
+  int fd() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+}  // namespace belfry::bench

@@ -1,0 +1,87 @@
+#include <gmock/gmock.h>
+
+#include "broker/bus/bus.h"
+#include "tests/support/protos.h"
+
+namespace belfry {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr const char* kFolder = "folder:00000000-0000-4000-8000-000000000001";
+
+// Answers when the test says so.
+struct SlowAuthorizer final : Authorizer {
+  void Check(std::string_view, std::string_view, Answer answer) override {
+    asked.push_back(std::move(answer));
+  }
+  std::vector<Answer> asked;
+};
+
+class HubTest : public testing::Test {
+ protected:
+  HubTest() {
+    bus_.downlinks.Add(1, 1 << 20, [] {});
+    Receive("open { verified { user: 'ada' } }");
+    Sent();
+  }
+
+  void Receive(const std::string& item) {
+    bus_.hub.Handle(FromText<v1::GatewayHello>("boot_id: 1 max_connections_per_user: 9"),
+                    FromText<v1::Up>("connection: 7 " + item), At({}));
+  }
+
+  void Command(int id, const std::string& kind, const std::string& topic) {
+    Receive("commands { id: " + std::to_string(id) + " commands { topic: '" + topic + "' " + kind +
+            " {} } }");
+  }
+
+  std::vector<std::string> Sent() {
+    v1::ConnectResponse response;
+    EXPECT_TRUE(response.ParseFromString(bus_.downlinks.Take(1).value_or("")));
+    std::vector<std::string> items;
+    for (const v1::Down& item : response.items()) items.push_back(item.ShortDebugString());
+    return items;
+  }
+
+  SlowAuthorizer authorizer_;
+  Bus bus_{{.limits = {8, 8}, .max_event_bytes = 100}, authorizer_};
+};
+
+TEST_F(HubTest, GatesAreAskedTogetherAndAppliedInOrder) {
+  Command(1, "subscribe", kFolder);
+  Command(2, "unsubscribe", kFolder);
+  Command(3, "subscribe", kFolder);
+  ASSERT_EQ(authorizer_.asked.size(), 2);
+  authorizer_.asked[1](Permission{.read = true});
+  EXPECT_THAT(Sent(), IsEmpty());
+  authorizer_.asked[0](Permission{.read = true});
+  EXPECT_THAT(Sent(), ElementsAre(HasSubstr("id: 1"), HasSubstr("id: 2"), HasSubstr("id: 3")));
+  EXPECT_TRUE(bus_.registry.Holds({1, 7}, kFolder));
+}
+
+TEST_F(HubTest, AnswerAfterCloseSubscribesNobody) {
+  Command(1, "subscribe", kFolder);
+  Receive("close {}");
+  authorizer_.asked[0](Permission{.read = true});
+  EXPECT_EQ(bus_.registry.subscriptions(), 0);
+  EXPECT_THAT(Sent(), IsEmpty());
+}
+
+TEST_F(HubTest, FailedGateIsUnavailableAndNotADenial) {
+  Command(1, "subscribe", kFolder);
+  authorizer_.asked[0](absl::DeadlineExceededError(""));
+  EXPECT_THAT(Sent(), ElementsAre(HasSubstr("REFUSAL_UNAVAILABLE")));
+  EXPECT_EQ(bus_.registry.subscriptions(), 0);
+}
+
+TEST_F(HubTest, ItemsFromANewerGatewayAreSurvived) {
+  Receive("");
+  Receive("commands { id: 1 commands { topic: 'server:status' } }");
+  EXPECT_THAT(Sent(), ElementsAre(HasSubstr("REFUSAL_UNAVAILABLE")));
+}
+
+}  // namespace
+}  // namespace belfry

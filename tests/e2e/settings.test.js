@@ -1,0 +1,106 @@
+import assert from "node:assert/strict";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { API_KEY, Cluster, GATEWAY_KEY, JWT_SECRET, variables } from "../support/cluster.js";
+import { Process, binary, eventually } from "../support/process.js";
+
+const folder = mkdtempSync(join(tmpdir(), "belfry-test-"));
+after(() => rmSync(folder, { recursive: true }));
+
+function file(name, contents) {
+  writeFileSync(join(folder, name), contents);
+  return join(folder, name);
+}
+
+async function failedStart(name, settings, flags = []) {
+  const base = {
+    API_KEYS: API_KEY,
+    GATEWAY_KEY,
+    LISTEN: "127.0.0.1:0",
+    ADMIN_LISTEN: "127.0.0.1:0",
+  };
+  const program = new Process(
+    [binary(`belfry-${name}`), ...flags],
+    variables({ ...base, ...settings }),
+  );
+  await eventually(() => program.ended, `${name} to refuse ${JSON.stringify(settings)}`).finally(
+    () => program.kill(),
+  );
+  assert.equal(await program.exit, 1);
+  assert.equal(program.log.trim().split("\n").length, 1, program.log);
+  return program.log;
+}
+
+test("a bad setting ends the start with one line that names it", async () => {
+  for (const [name, setting, value] of [
+    ["broker", "API_KEYS", ""],
+    ["broker", "API_KEYS", "two words"],
+    ["broker", "GATEWAY_KEY", ""],
+    ["broker", "GATEWAY_KEY", API_KEY],
+    ["broker", "LISTEN", "7400"],
+    ["broker", "LISTEN", "127.0.0.1:99999"],
+    ["broker", "MAX_TOPIC_BYTES", "256"],
+    ["broker", "MAX_EVENT_BYTES", "64k"],
+    ["broker", "MAX_SUBSCRIPTIONS", "10,000"],
+    ["broker", "API_KEYS_FILE", file("both", "key")],
+    ["gateway", "GATEWAY_KEY", ""],
+    ["gateway", "JWT_SECRET", "short-secret"],
+    ["gateway", "JWT_SECRET_FILE", join(folder, "missing")],
+    ["gateway", "JWT_SECRET_FILE", folder],
+    ["gateway", "JWT_SECRET_FILE", file("empty", "\n")],
+    ["gateway", "JWT_SECRET_FILE", file("utf16", Buffer.from(`\ufeff${JWT_SECRET}`, "utf16le"))],
+    ["gateway", "MESSAGEBUS_ENABLE", "perhaps"],
+    ["gateway", "ALLOWED_ORIGINS", "app.example.com"],
+    ["gateway", "ALLOWED_ORIGINS", "https://*.example.com"],
+    ["gateway", "ALLOWED_ORIGINS", "https://example.com/app"],
+    ["gateway", "PUBLIC_URL", "example.com"],
+    ["gateway", "BROKER", "http://127.0.0.1:7400"],
+    ["gateway", "THREADS", "0"],
+  ]) {
+    const line = await failedStart(name, { [setting]: value });
+    assert.match(line, new RegExp(`BELFRY_${setting}:`));
+    assert.doesNotMatch(line, /short-secret|two words/);
+  }
+});
+
+test("a flag wins over its variable, and a secret is never a flag", async () => {
+  assert.match(await failedStart("gateway", { THREADS: 1 }, ["--threads", "x"]), /THREADS: "x"/);
+  assert.match(await failedStart("gateway", {}, ["--threads"]), /--threads" needs a value/);
+  for (const flag of ["--api_keys=hunter2", "--api_key_x=hunter2"]) {
+    const line = await failedStart("broker", {}, [flag]);
+    assert.match(line, /api_key/i);
+    assert.doesNotMatch(line, /hunter2/);
+  }
+});
+
+test("a taken port is refused, not shared", async (t) => {
+  const cluster = await Cluster.start(t);
+  assert.match(await failedStart("broker", { LISTEN: cluster.broker.address }), /LISTEN.*in use/);
+  assert.match(await failedStart("gateway", { LISTEN: cluster.gateway.address }), /LISTEN.*in use/);
+});
+
+test("secret files may have a byte order mark, CRLF, and a key on each line", async (t) => {
+  const cluster = await Cluster.start(t, {
+    broker: {
+      API_KEYS: "",
+      API_KEYS_FILE: file("keys", `\ufeffold-key, older-key\r\n${API_KEY}\r\n`),
+      GATEWAY_KEY: `next-key,${GATEWAY_KEY}`,
+    },
+    gateway: { JWT_SECRET: "", JWT_SECRET_FILE: file("jwt", `\ufeff${JWT_SECRET}\r\n`) },
+  });
+  await cluster.connect();
+  for (const key of ["old-key", "older-key", API_KEY]) {
+    assert.equal((await cluster.newBackend(key).call("Stats")).connections, 1);
+  }
+});
+
+test("a gateway with the wrong key is alive, unready, and says why", async (t) => {
+  const cluster = await Cluster.start(t, { gateways: 0 });
+  const gateway = await cluster.startGateway({ GATEWAY_KEY: API_KEY }, { linked: false });
+  await gateway.logged(/cannot link.*not in GATEWAY_KEY/);
+  assert.equal((await fetch(`${gateway.admin}/healthz`)).status, 200);
+  assert.equal((await fetch(`${gateway.admin}/readyz`)).status, 503);
+  assert.equal((await fetch(`${cluster.broker.admin}/readyz`)).status, 200);
+});

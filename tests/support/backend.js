@@ -1,0 +1,112 @@
+// A backend: the gRPC API through an independent client library.
+
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import grpc from "@grpc/grpc-js";
+import loader from "@grpc/proto-loader";
+import { ROOT } from "./process.js";
+
+export const Status = grpc.status;
+
+const definitions = loader.loadSync(
+  readdirSync(join(ROOT, "proto/belfry/v1")).map((file) => `belfry/v1/${file}`),
+  {
+    includeDirs: [join(ROOT, "proto")],
+    keepCase: true,
+    defaults: true,
+    longs: Number,
+    enums: String,
+  },
+);
+
+export const timestamp = (ms) => ({ seconds: Math.floor(ms / 1000), nanos: (ms % 1000) * 1e6 });
+
+/** A JSON value as a google.protobuf.Value. */
+function toValue(value) {
+  if (value === null) return { nullValue: 0 };
+  if (Array.isArray(value)) return { listValue: { values: value.map(toValue) } };
+  if (typeof value === "object") return { structValue: toStruct(value) };
+  return {
+    [{ number: "numberValue", string: "stringValue", boolean: "boolValue" }[typeof value]]: value,
+  };
+}
+
+export const toStruct = (object) => ({
+  fields: Object.fromEntries(Object.entries(object).map(([key, value]) => [key, toValue(value)])),
+});
+
+/** A publication whose body is `data`, as JSON text. */
+export const event = (topic, data = {}, name = "tick") => ({
+  topics: [topic].flat(),
+  event: name,
+  json: JSON.stringify(data),
+});
+
+/** `name` is Method, for the Bus, or Service.Method. */
+export function method(name) {
+  const [service, call] = name.includes(".") ? name.split(".") : ["Bus", name];
+  return definitions[`belfry.v1.${service}`][call];
+}
+
+// A Buffer goes out as it is, so that a test can send what no library would write.
+const serializer =
+  ({ requestSerialize }) =>
+  (request) =>
+    Buffer.isBuffer(request) ? request : requestSerialize(request);
+
+export class Backend {
+  #client;
+  #metadata = new grpc.Metadata();
+
+  constructor(address, key) {
+    this.#client = new grpc.Client(address, grpc.credentials.createInsecure(), {
+      "grpc.use_local_subchannel_pool": 1,
+      "grpc.enable_http_proxy": 0,
+      "grpc.enable_retries": 0,
+    });
+    if (key) this.#metadata.set("authorization", `Bearer ${key}`);
+  }
+
+  call(name, request = {}, { timeout = 30_000 } = {}) {
+    const rpc = method(name);
+    return new Promise((resolve, reject) => {
+      this.#client.makeUnaryRequest(
+        rpc.path,
+        serializer(rpc),
+        rpc.responseDeserialize,
+        request,
+        this.#metadata,
+        { deadline: Date.now() + timeout },
+        (error, reply) => (error ? reject(error) : resolve(reply)),
+      );
+    });
+  }
+
+  publish(topic, data, name) {
+    return this.call("Publish", event(topic, data, name));
+  }
+
+  /** A stream whose `send` resolves to the reply to that message. */
+  stream(name = "PublishStream") {
+    const rpc = method(name);
+    const stream = this.#client.makeBidiStreamRequest(
+      rpc.path,
+      serializer(rpc),
+      rpc.responseDeserialize,
+      this.#metadata,
+    );
+    const waiting = [];
+    stream.on("data", (reply) => waiting.shift()?.resolve(reply));
+    stream.on("error", (error) => waiting.splice(0).forEach(({ reject }) => reject(error)));
+    stream.send = (message) =>
+      new Promise((resolve, reject) => {
+        waiting.push({ resolve, reject });
+        stream.write(message);
+      });
+    return stream;
+  }
+
+  close() {
+    this.#client.close();
+  }
+}

@@ -1,0 +1,134 @@
+// Real brokers and gateways on loopback.
+
+import assert from "node:assert/strict";
+import { randomInt } from "node:crypto";
+import { SignJWT } from "jose";
+import { Backend } from "./backend.js";
+import { Client } from "./client.js";
+import { Process, binary, eventually } from "./process.js";
+
+export const API_KEY = "test-api-key";
+export const GATEWAY_KEY = "test-gateway-key";
+export const JWT_SECRET = "a-test-secret-of-at-least-32-bytes";
+
+export function token(claims = {}, { secret = JWT_SECRET, header = {} } = {}) {
+  const now = Math.floor(Date.now() / 1000);
+  return new SignJWT({ sub: "ada", iat: now, exp: now + 3600, ...claims })
+    .setProtectedHeader({ alg: "HS256", ...header })
+    .sign(Buffer.from(secret));
+}
+
+export const variables = (settings) =>
+  Object.fromEntries(Object.entries(settings).map(([name, value]) => [`BELFRY_${name}`, value]));
+
+export class Cluster {
+  gateways = [];
+  #processes = [];
+  #closers = [];
+  #prefix;
+  // An address of its own, so that a port is still free when the broker comes back to it.
+  host = `127.${randomInt(1, 255)}.${randomInt(255)}.${randomInt(2, 255)}`;
+
+  /** `prefix` is a command that runs each program. */
+  constructor({ prefix = [] } = {}) {
+    this.#prefix = prefix;
+  }
+
+  /** A broker and `gateways` gateways, which are stopped and checked when the test ends. */
+  static async start(t, { broker = {}, gateway = {}, gateways = 1 } = {}) {
+    const cluster = new Cluster();
+    t.after(() => cluster.stop());
+    await cluster.startBroker(broker);
+    for (let i = 0; i < gateways; i++) await cluster.startGateway(gateway);
+    return cluster;
+  }
+
+  get gateway() {
+    return this.gateways[0];
+  }
+
+  async #start(name, settings) {
+    const defaults = { LISTEN: `${this.host}:0`, ADMIN_LISTEN: `${this.host}:0`, GATEWAY_KEY };
+    const server = new Process(
+      [...this.#prefix, binary(name)],
+      variables({ ...defaults, ...settings }),
+    );
+    this.#processes.unshift(server);
+    server.address = (await server.logged(/listening on (\S+) \(LISTEN\)/))[1];
+    server.admin = `http://${(await server.logged(/listening on (\S+) \(ADMIN_LISTEN\)/))[1]}`;
+    return server;
+  }
+
+  /** Called again, it starts the broker where the last one was, with its settings. */
+  async startBroker(settings = {}) {
+    this.brokerSettings = { API_KEYS: API_KEY, ...this.brokerSettings, ...settings };
+    this.broker = await this.#start("belfry-broker", this.brokerSettings);
+    this.brokerSettings.LISTEN = this.broker.address;
+    this.backend = this.newBackend();
+    return this.broker;
+  }
+
+  newBackend(key = API_KEY) {
+    const backend = new Backend(this.broker.address, key);
+    this.onStop(() => backend.close());
+    return backend;
+  }
+
+  async startGateway(settings = {}, { linked = true } = {}) {
+    const gateway = await this.#start("belfry-gateway", {
+      BROKER: this.broker?.address,
+      JWT_SECRET,
+      THREADS: 2,
+      ...settings,
+    });
+    gateway.url = `http://${gateway.address}`;
+    this.gateways.push(gateway);
+    if (linked) await eventually(async () => (await fetch(`${gateway.admin}/readyz`)).ok, "a link");
+    return gateway;
+  }
+
+  /** An open socket. It signs in as an admin, with a Bearer token, unless told otherwise. */
+  async connect({ user = "ada", claims, gateway = this.gateway, topics = [], ...options } = {}) {
+    if (!options.protocols && !options.headers?.authorization) {
+      const bearer = await token({ sub: user, role: "admin", ...claims });
+      options.headers = { authorization: `Bearer ${bearer}`, ...options.headers };
+    }
+    const client = await Client.open(gateway.address, options);
+    this.onStop(() => client.ws.terminate());
+    for (const topic of topics) await client.subscribe(topic);
+    return client;
+  }
+
+  /** Waits until Stats has these values. */
+  async expectStats(expected, timeout) {
+    let stats;
+    await eventually(
+      async () => {
+        stats = await this.backend.call("Stats");
+        return Object.entries(expected).every(([name, value]) => stats[name] === value);
+      },
+      () => `${JSON.stringify(expected)}, not ${JSON.stringify(stats)}`,
+      timeout,
+    );
+  }
+
+  onStop(close) {
+    this.#closers.push(close);
+  }
+
+  /** Also checks that no program crashed, that each exits cleanly, and that no log has a secret. */
+  async stop() {
+    for (const close of this.#closers.splice(0)) await close();
+    const servers = this.#processes.splice(0);
+    const exits = [];
+    for (const server of servers)
+      exits.push(server.stoppedOnPurpose ? 0 : await server.kill("SIGTERM"));
+    servers.forEach((server, i) => {
+      assert.equal(exits[i], 0, server.log);
+      assert.doesNotMatch(
+        server.log,
+        /test-api-key|test-gateway-key|a-test-secret|eyJ|oxi\.ticket/,
+      );
+    });
+  }
+}

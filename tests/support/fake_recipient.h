@@ -1,0 +1,38 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "gateway/fanout/fanout.h"
+
+namespace belfry {
+
+// Keeps the payloads of the frames that it is given.
+class FakeRecipient final : public Recipient {
+ public:
+  bool Admit(size_t) override { return has_room; }
+
+  void Deliver(std::string_view frames) override {
+    ++writes;
+    largest_write = std::max(largest_write, frames.size());
+    while (!frames.empty()) {
+      const auto byte = [&](size_t at) -> size_t { return static_cast<uint8_t>(frames.at(at)); };
+      const size_t header = byte(1) < 126 ? 2 : 4;
+      const size_t length = header == 2 ? byte(1) : byte(2) << 8 | byte(3);
+      payloads.emplace_back(frames.substr(header, length));
+      frames.remove_prefix(header + length);
+    }
+  }
+
+  void DeliverReserved(std::string_view frames) override { Deliver(frames); }
+  void Missed(std::string_view topic) override { missed.emplace(topic); }
+
+  bool has_room = true;
+  std::vector<std::string> payloads;
+  std::set<std::string> missed;
+  int writes = 0;
+  size_t largest_write = 0;
+};
+
+}  // namespace belfry
