@@ -3,14 +3,35 @@
 #include <algorithm>
 #include <array>
 
+#include "broker/bus/namespaces_file.h"
+#include "common/json.h"
+
 namespace belfry {
+namespace {
+
+TopicRules ReadTopicRules(Settings& settings) {
+  TopicRules built_in(settings.Integer("MAX_TOPIC_BYTES", 1, kTopicBytesCeiling));
+  const std::string path = settings.Text("NAMESPACES_FILE");
+  if (path.empty()) return built_in;
+  const absl::StatusOr<std::string> text = ReadTextFile(path);
+  const absl::StatusOr<TopicRules> rules =
+      text.ok() ? WithNamespaces(built_in, *text) : text.status();
+  if (rules.ok()) return *rules;
+  settings.Reject("NAMESPACES_FILE", (text.ok() ? "in " + Quoted(path) + ", " : "") +
+                                         std::string(rules.status().message()));
+  return built_in;
+}
+
+}  // namespace
 
 std::span<const Setting> BrokerConfig::Table() {
   static constexpr auto kTable = std::to_array<Setting>({
       {"LISTEN", "127.0.0.1:7400", "gRPC, for backends and gateways. Keep it private."},
       {"ADMIN_LISTEN", "127.0.0.1:7401", "/healthz and /readyz."},
+      {"HTTP_LISTEN", "", "The unary calls as JSON over HTTP. Keep it private."},
       {"API_KEYS", "", "Required. The backends' keys, comma-separated.", kSecret},
       {"GATEWAY_KEY", "", "Required. The gateways' keys, comma-separated.", kSecret},
+      {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic."},
       {"MAX_TOPICS_PER_CONNECTION", "128", "The two automatic topics are not counted."},
       {"MAX_SUBSCRIPTIONS", "10000000", "On this broker. Automatic topics are not counted."},
       {"MAX_TOPIC_BYTES", "255", "In UTF-8. 255 is also the ceiling."},
@@ -24,17 +45,19 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
   BrokerConfig config;
   config.listen = settings.HostAndPort("LISTEN");
   config.admin_listen = settings.HostAndPort("ADMIN_LISTEN");
+  if (!settings.Text("HTTP_LISTEN").empty())
+    config.http_listen = settings.HostAndPort("HTTP_LISTEN");
   config.api_keys = settings.Keys("API_KEYS");
   config.gateway_keys = settings.Keys("GATEWAY_KEY");
   if (std::ranges::find_first_of(config.api_keys, config.gateway_keys) != config.api_keys.end()) {
     settings.Reject("GATEWAY_KEY", "must differ from every key in BELFRY_API_KEYS");
   }
-  config.bus.topics = TopicRules(settings.Integer("MAX_TOPIC_BYTES", 1, kTopicBytesCeiling));
+  config.bus.rules.topics = ReadTopicRules(settings);
   config.bus.limits.topics_per_connection =
       settings.Integer("MAX_TOPICS_PER_CONNECTION", 1, 1'000'000);
   config.bus.limits.subscriptions = settings.Integer("MAX_SUBSCRIPTIONS", 1, 2'000'000'000);
   // With its topics, the largest event still fits in one gRPC message.
-  config.bus.max_event_bytes = settings.Integer("MAX_EVENT_BYTES", 2, 3 << 20);
+  config.bus.rules.max_event_bytes = settings.Integer("MAX_EVENT_BYTES", 2, 3 << 20);
   config.retention_days =
       std::max<int64_t>(1, settings.Integer("NOTIFICATIONS_RETENTION_DAYS", -100'000, 100'000));
   if (!settings.status().ok()) return settings.status();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ struct BrokerConfig {
 
   Address listen;
   Address admin_listen;
+  std::optional<Address> http_listen;
   std::vector<std::string> api_keys;
   std::vector<std::string> gateway_keys;
   BusOptions bus;

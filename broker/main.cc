@@ -1,6 +1,7 @@
 #include "broker/api/bus_service.h"
 #include "broker/api/grpc_server.h"
 #include "broker/api/health_service.h"
+#include "broker/api/http_api.h"
 #include "broker/api/link_service.h"
 #include "broker/config.h"
 #include "common/admin_server.h"
@@ -16,17 +17,22 @@ absl::Status Run(Settings& settings) {
   const Keyring gateway_keys("GATEWAY_KEY", config->gateway_keys);
 
   GrpcServer server;
+  Api api;
+  // Calls that wait in the bus refer to its sockets, so it must outlive the bus.
+  HttpApi http(api, server.loop());
   DenyAll authorizer;
   Bus bus(config->bus, authorizer);
   server.loop().Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
 
-  Api api;
-  AddBusService(api, api_keys, bus);
+  AddPublishCalls(api, api_keys, server.loop(), bus);
+  AddWatchCall(api, api_keys, server.loop(), bus);
+  AddHubCalls(api, api_keys, server.loop(), bus);
   AddHealthService(api);
   LinkService links(api, gateway_keys, server.loop(), bus, config->retention_days);
 
   AdminServer admin([] { return absl::OkStatus(); });
   absl::Status status = server.Start(config->listen, api);
+  if (status.ok() && config->http_listen) status = http.Start(*config->http_listen);
   if (status.ok()) status = admin.Start(config->admin_listen);
   if (status.ok()) AwaitStopSignal();
   server.Stop();

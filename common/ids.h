@@ -12,6 +12,8 @@ namespace belfry {
 inline constexpr size_t kMaxUserIdBytes = 128;
 inline constexpr std::string_view kUserIdRule = "1 to 128 bytes without control characters";
 
+inline constexpr std::string_view kNotAConnectionId = "not an id such as rt.session gives";
+
 // What precedes a ticket in Sec-WebSocket-Protocol.
 inline constexpr std::string_view kTicketPrefix = "oxi.ticket.";
 

@@ -48,7 +48,10 @@ absl::Status CheckJson(std::string_view text, size_t max_depth) {
     return absl::InvalidArgumentError(fmt::format("JSON nested more than {} deep", max_depth));
   }
   const std::string cause = text.starts_with("\xEF\xBB\xBF") ? "byte order mark" : error.message();
-  return absl::InvalidArgumentError(fmt::format("not valid JSON: {} at byte {}", cause, read));
+  const auto line_ends = std::ranges::count(text.substr(0, read), '\n');
+  return absl::InvalidArgumentError(
+      fmt::format("not valid JSON: {} at byte {}{}", cause, read,
+                  line_ends == 0 ? "" : fmt::format(", line {}", line_ends + 1)));
 }
 
 std::string Quoted(std::string_view text) {

@@ -66,12 +66,16 @@ constexpr auto kForms = std::to_array<Form>({
     {"connection", "", TopicKind::kConnection, IsConnectionId, "{id}, as rt.session gives it"},
 });
 
-absl::Status NoSuchTopic(std::string_view text, std::string_view prefix) {
-  const auto* form = std::ranges::find(kForms, prefix, &Form::prefix);
+absl::Status Misshapen(std::string_view text, std::string_view prefix, std::string_view expected) {
   return absl::InvalidArgumentError(
-      form == kForms.end()
-          ? fmt::format("{} is not a known kind of topic", Quoted(text))
-          : fmt::format("{} does not have the form {}:{}", Quoted(text), prefix, form->expected));
+      fmt::format("{} does not have the form {}:{}", Quoted(text), prefix, expected));
+}
+
+absl::Status NoSuchTopic(std::string_view text) {
+  const auto* form = std::ranges::find(kForms, Split(text).prefix, &Form::prefix);
+  if (form != kForms.end()) return Misshapen(text, form->prefix, form->expected);
+  return absl::InvalidArgumentError(Quoted(text) +
+                                    " is not a known kind of topic; NAMESPACES_FILE adds kinds");
 }
 
 absl::Status TooLong(size_t bytes, size_t limit) {
@@ -93,6 +97,8 @@ Gate Topic::gate() const {
       return Gate::kAdmin;
     case TopicKind::kServerStatus:
       return Gate::kSignedIn;
+    case TopicKind::kNamespaced:
+      return space.gate;
     case TopicKind::kConnection:
       break;
   }
@@ -106,6 +112,17 @@ bool Topic::automatic() const {
          kind == TopicKind::kConnection;
 }
 
+absl::Status TopicRules::AddNamespace(std::string_view name, Namespace space) {
+  const auto invalid = [&](std::string_view why) {
+    return absl::InvalidArgumentError(fmt::format("{} {}", Quoted(name), why));
+  };
+  if (!IsName(name)) return invalid("must be made of a-z, 0-9, _ and -");
+  if (name.size() + 2 > max_bytes_) return invalid("leaves no room within MAX_TOPIC_BYTES");
+  if (std::ranges::find(kForms, name, &Form::prefix) != kForms.end()) return invalid("is built in");
+  if (!namespaces_.emplace(name, space).second) return invalid("is defined twice");
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   std::optional<Topic> topic;
   std::string name = CanonicalTopic(text);
@@ -115,12 +132,15 @@ absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   });
   if (form != kForms.end() && form->accepts(parts.subject)) {
     topic = Topic{form->kind, std::move(name)};
+  } else if (const auto found = namespaces_.find(parts.prefix); found != namespaces_.end()) {
+    if (parts.subject.empty()) return Misshapen(text, found->first, "{text}");
+    topic = Topic{TopicKind::kNamespaced, std::move(name), found->second};
   }
   // A low limit must not make the topics that every socket holds unreachable.
   if (text.size() > max_bytes_ && !(topic && topic->automatic())) {
     return TooLong(text.size(), max_bytes_);
   }
-  if (!topic) return NoSuchTopic(text, Split(text).prefix);
+  if (!topic) return NoSuchTopic(text);
   return *std::move(topic);
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/ids.h"
+#include "common/text.h"
 
 namespace belfry {
 
@@ -18,6 +19,7 @@ enum class Gate : uint8_t {
   kIdentity,  // The user that the topic names, with no admin bypass.
   kAdmin,
   kSignedIn,
+  kPublic,  // Guests too.
   kNobody,
 };
 
@@ -29,18 +31,27 @@ enum class TopicKind : uint8_t {
   kAdmin,          // admin:{name}
   kServerStatus,   // server:status
   kConnection,     // connection:{id}
+  kNamespaced,     // {name}:{any text}
+};
+
+// A kind of topic that the operator has added.
+struct Namespace {
+  Gate gate = Gate::kNobody;
+  bool client_publish = false;
+  bool presence = false;
 };
 
 struct Topic {
   TopicKind kind;
   std::string name;  // Canonical.
+  Namespace space;   // Opens nothing unless the kind is kNamespaced.
 
   Gate gate() const;
 
   // What the name is about: the UUID, the user's id, the job's name.
   std::string_view subject() const;
 
-  // Whether a socket holds it, if at all, from open to close and outside every limit.
+  // Whether the sockets that it names hold it from open to close, outside every limit.
   bool automatic() const;
 };
 
@@ -50,11 +61,15 @@ class TopicRules {
   TopicRules() = default;
   explicit TopicRules(size_t max_bytes) : max_bytes_(max_bytes) {}
 
+  // Fails if `name` is malformed, built in or added already.
+  absl::Status AddNamespace(std::string_view name, Namespace space);
+
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;
 
  private:
   size_t max_bytes_ = kTopicBytesCeiling;
+  StringMap<Namespace> namespaces_;
 };
 
 // The one spelling of a topic, known or not: its UUID, if it names one, is in lower case.

@@ -5,13 +5,18 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
+#include "absl/status/status.h"
 #include "google/protobuf/message.h"
 
 namespace belfry {
 
 // The link's protocol number, which both hellos carry.
 inline constexpr uint32_t kLinkProtocol = 1;
+
+// How long anybody waits for the other end of a link to decide or confirm something.
+inline constexpr std::chrono::seconds kAnswerTime{5};
 
 // Either end gives a link up after hearing nothing for this long.
 inline constexpr std::chrono::seconds kLinkSilence{10};
@@ -25,6 +30,10 @@ template <typename Message>
 std::shared_ptr<const Message> Decode(grpc::ByteBuffer& bytes) {
   return std::static_pointer_cast<const Message>(Decode(Message::default_instance(), bytes));
 }
+
+// Where a field is wrong, in the form that every error about a request has.
+absl::Status InvalidField(std::string_view field, std::string_view problem);
+absl::Status InvalidField(std::string_view field, const absl::Status& cause);
 
 // Takes the bytes over without a copy.
 grpc::ByteBuffer ToBuffer(std::string bytes);

@@ -77,6 +77,7 @@ std::span<const Setting> GatewayConfig::Table() {
       {"WRITE_TIMEOUT_SECONDS", "10", "How long a socket may accept no bytes."},
       {"MAX_CONNECTIONS_PER_USER", "256", "On this gateway."},
       {"MAX_REQUESTS_PER_SECOND", "200", "On one socket. The burst is twice that."},
+      {"MAX_PUBLISH_BYTES_PER_SECOND", "262144", "Of bodies, on one socket."},
       {"THREADS", "", "Workers. If unset, as many as the CPUs that the gateway may use."},
   });
   return kTable;
@@ -108,6 +109,8 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
   config.worker.session.mailbox_bytes = settings.Integer("MAILBOX_BYTES", 1024, 1 << 30);
   config.worker.session.requests_per_second =
       static_cast<double>(settings.Integer("MAX_REQUESTS_PER_SECOND", 1, 1'000'000'000));
+  config.worker.session.publish_bytes_per_second =
+      static_cast<double>(settings.Integer("MAX_PUBLISH_BYTES_PER_SECOND", 1, int64_t{1} << 40));
   config.worker.keepalive = seconds("MESSAGEBUS_KEEPALIVE_SECONDS");
   config.worker.write_timeout = seconds("WRITE_TIMEOUT_SECONDS");
   config.worker.count =

@@ -45,6 +45,7 @@ absl::Status Run(Settings& settings) {
   }
   absl::Status status = Serve(*config, routes, workers, link);
   for (Worker& worker : workers) worker.Stop();
+  for (Worker& worker : workers) worker.Join();
   link.Stop();
   return status;
 }

@@ -17,6 +17,7 @@ endfunction()
 
 add_proto_library(belfry_proto ${CMAKE_CURRENT_SOURCE_DIR}
   belfry/v1/bus.proto
+  belfry/v1/events.proto
   belfry/v1/link.proto)
 
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)

@@ -19,6 +19,7 @@ namespace belfry {
 struct AnyUnary {
   std::shared_ptr<const google::protobuf::Message> request;
   size_t bytes;  // Of the request as it was sent.
+  Time deadline;
   std::function<bool()> abandoned;
   std::function<void(const absl::StatusOr<const google::protobuf::Message*>&)> answer;
 };
@@ -30,6 +31,7 @@ class Unary {
 
   const Request& request() const { return static_cast<const Request&>(*call_.request); }
   size_t bytes() const { return call_.bytes; }
+  Time deadline() const { return call_.deadline; }
   // Whether the caller has stopped waiting.
   bool abandoned() const { return call_.abandoned(); }
 
@@ -54,6 +56,10 @@ class Api {
     std::function<void(AnyUnary)> unary;
     StreamHandler stream;
 
+    absl::Status Authorize(std::string_view authorization) const {
+      return keys == nullptr ? absl::OkStatus() : keys->Check(authorization);
+    }
+
     const google::protobuf::Message& request_prototype() const {
       return *google::protobuf::MessageFactory::generated_factory()->GetPrototype(
           descriptor->input_type());
@@ -67,6 +73,16 @@ class Api {
     Add(name, keys).unary = [handler = std::move(handler)](AnyUnary call) {
       handler(Unary<Request, Response>(std::move(call)));
     };
+  }
+
+  template <typename Request>
+  void AddServerStream(const std::string& name, const Keyring* keys,
+                       std::function<void(const Request&, const std::shared_ptr<Call>&)> handler) {
+    AddStream(name, keys, [handler = std::move(handler)](const std::shared_ptr<Call>& call) {
+      call->ReadRequest(Request::default_instance(), [&handler, call](const auto& received) {
+        handler(static_cast<const Request&>(*received.message), call);
+      });
+    });
   }
 
   void AddStream(const std::string& name, const Keyring* keys, StreamHandler handler) {

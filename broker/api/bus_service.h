@@ -3,9 +3,16 @@
 #include "broker/api/api.h"
 #include "broker/bus/bus.h"
 
+// belfry.v1.Bus, the backends' side of the bus, in three parts.
+
 namespace belfry {
 
-// Adds belfry.v1.Bus, the backends' side of the bus.
-void AddBusService(Api& api, const Keyring& keys, Bus& bus);
+// Publish, PublishBatch and PublishStream.
+void AddPublishCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
+
+void AddWatchCall(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
+
+// The calls that let sockets in, look at them and act on them.
+void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
 
 }  // namespace belfry

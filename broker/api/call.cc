@@ -19,16 +19,28 @@ void Call::Read(const google::protobuf::Message& prototype,
   stream_.Read(&incoming_, Loop::Tag(std::move(on_read)));
 }
 
-void Call::Write(std::string message, Loop::Completion done) {
+void Call::ReadRequest(const google::protobuf::Message& prototype,
+                       std::function<void(const Received&)> done) {
+  Read(prototype, [this, done = std::move(done)](const absl::StatusOr<Received>& received) {
+    if (!received.ok()) return Finish(received.status());
+    if (!received->message) return Finish(absl::InvalidArgumentError("no request was sent"));
+    done(*received);
+  });
+}
+
+void Call::Write(std::string message, Loop::Completion done, bool more) {
   stream_.Write(
       ToBuffer(std::move(message)),
+      more ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions(),
       Loop::Tag([self = shared_from_this(), done = std::move(done)](bool ok) { done(ok); }));
 }
 
-void Call::Reply(const google::protobuf::Message& message) {
-  stream_.WriteAndFinish(ToBuffer(message.SerializeAsString()), {}, grpc::Status::OK,
+void Call::Reply(std::string message) {
+  stream_.WriteAndFinish(ToBuffer(std::move(message)), {}, grpc::Status::OK,
                          Loop::Tag([self = shared_from_this()](bool) {}));
 }
+
+Time Call::deadline() const { return Now::Read().SteadyAt(absl::FromChrono(context_.deadline())); }
 
 void Call::Finish(const absl::Status& status) {
   stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},

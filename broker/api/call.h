@@ -22,18 +22,24 @@ class Call : public std::enable_shared_from_this<Call> {
     size_t bytes = 0;
   };
 
+  // For a method that takes one request. It ends the call itself if none comes.
+  void ReadRequest(const google::protobuf::Message& prototype,
+                   std::function<void(const Received&)> done);
   // A malformed message is an InvalidArgument.
   void Read(const google::protobuf::Message& prototype,
             std::function<void(const absl::StatusOr<Received>&)> done);
-  void Write(std::string message, Loop::Completion done);
+  // With `more`, the message may wait for the next, so that they share a packet.
+  void Write(std::string message, Loop::Completion done, bool more = false);
 
   // These end the call. No write may be under way, except for Cancel.
-  void Reply(const google::protobuf::Message& message);
+  void Reply(std::string message);
   void Finish(const absl::Status& status);
   void Cancel() { context_.TryCancel(); }
 
   // True once the call is over, whichever side ended it.
   bool ended() const { return ended_; }
+  void OnEnd(std::function<void()> callback) { on_end_ = std::move(callback); }
+  Time deadline() const;
   std::string peer() const { return context_.peer(); }
 
  private:
@@ -44,6 +50,7 @@ class Call : public std::enable_shared_from_this<Call> {
   grpc::ServerContext context_;
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
   grpc::ByteBuffer incoming_;
+  std::function<void()> on_end_;
   bool ended_ = false;
 };
 

@@ -73,7 +73,10 @@ void GrpcServer::Stop() {
 
 void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
   const auto call = std::make_shared<Call>();
-  void* on_end = Loop::Tag([call](bool) { call->ended_ = true; });
+  void* on_end = Loop::Tag([call](bool) {
+    call->ended_ = true;
+    if (call->on_end_) call->on_end_();
+  });
   call->context_.AsyncNotifyWhenDone(on_end);
   void* on_start = Loop::Tag([this, &service, index, &method, call, on_end](bool started) {
     if (!started) return Loop::DropTag(on_end);  // The server is stopping.
@@ -85,23 +88,20 @@ void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
 }
 
 void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call) {
-  if (method.keys != nullptr) {
-    const absl::Status status = method.keys->Check(call->Header("authorization"));
-    if (!status.ok()) return call->Finish(status);
+  if (const absl::Status status = method.Authorize(call->Header("authorization")); !status.ok()) {
+    return call->Finish(status);
   }
   if (method.stream) return method.stream(call);
-  call->Read(method.request_prototype(), [&method, call](const auto& received) {
-    if (!received.ok()) return call->Finish(received.status());
-    if (!received->message) return call->Finish(absl::InvalidArgumentError("no request was sent"));
-    method.unary({
-        .request = received->message,
-        .bytes = received->bytes,
-        .abandoned = [call] { return call->ended(); },
-        .answer =
-            [call](const auto& response) {
-              response.ok() ? call->Reply(**response) : call->Finish(response.status());
-            },
-    });
+  call->ReadRequest(method.request_prototype(), [this, &method, call](const auto& received) {
+    const auto answer = [this, call](const auto& response) {
+      if (!response.ok()) return call->Finish(response.status());
+      // Deferred, so that the links are written first: subscribers wait for those.
+      loop_->Defer([call, bytes = (*response)->SerializeAsString()]() mutable {
+        call->Reply(std::move(bytes));
+      });
+    };
+    method.unary({received.message, received.bytes, call->deadline(),
+                  [call] { return call->ended(); }, answer});
   });
 }
 

@@ -29,7 +29,7 @@ class GrpcServer {
   class Service;
 
   void Await(Service& service, int index, const Api::Method& method);
-  static void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
+  void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
 
   std::unique_ptr<grpc::ServerBuilder> builder_;
   grpc::ServerCompletionQueue* queue_;

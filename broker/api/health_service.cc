@@ -31,13 +31,10 @@ void AddHealthService(Api& api) {
         call.Answer(absl::NotFoundError("service: the broker has no such service"));
       });
   // The status never changes while the broker listens, so the call just stays open.
-  api.AddStream("grpc.health.v1.Health.Watch", nullptr, [&api](const auto& call) {
-    call->Read(HealthCheckRequest::default_instance(), [&api, call](const auto& received) {
-      if (!received.ok() || !received->message) return call->Finish(received.status());
-      const auto& request = static_cast<const HealthCheckRequest&>(*received->message);
-      call->Write(Health(api, request).SerializeAsString(), [](bool) {});
-    });
-  });
+  api.AddServerStream<HealthCheckRequest>(
+      "grpc.health.v1.Health.Watch", nullptr, [&api](const auto& request, const auto& call) {
+        call->Write(Health(api, request).SerializeAsString(), [](bool) {});
+      });
 }
 
 }  // namespace belfry

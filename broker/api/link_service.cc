@@ -34,7 +34,6 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
       if (ended_) return;
       hello_ ? bus_.hub.Handle(*hello_, item, now) : Greet(item.hello());
     }
-    bus_.intake.Resume();
     if (!ended_) Read();
   }
 
@@ -51,14 +50,14 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     }
     hello_ = hello;
     service_.linked_.emplace(hello.boot_id(), shared_from_this());
-    bus_.downlinks.Add(hello.boot_id(), hello.window(), [this] { PumpSoon(); });
+    bus_.hub.AddGateway(hello, [this] { PumpSoon(); });
     spdlog::info("gateway {:016x} linked from {}, version {}", hello.boot_id(), call_->peer(),
                  Quoted(hello.version()));
 
     v1::Down answer;
     answer.mutable_hello()->set_protocol(kLinkProtocol);
     answer.mutable_hello()->set_version(std::string(Version()));
-    answer.mutable_hello()->set_max_event_bytes(bus_.options.max_event_bytes);
+    answer.mutable_hello()->set_max_event_bytes(bus_.rules.max_event_bytes);
     answer.mutable_hello()->set_notifications_retention_days(service_.retention_days_);
     bus_.downlinks.Send({hello.boot_id(), 0}, answer);
   }
@@ -103,7 +102,6 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     spdlog::warn("gateway {:016x} unlinked: {}", hello_->boot_id(), why);
     service_.linked_.erase(hello_->boot_id());
     bus_.hub.DropGateway(hello_->boot_id());
-    bus_.intake.Resume();
   }
 
   LinkService& service_;

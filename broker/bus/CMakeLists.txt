@@ -1,9 +1,18 @@
 add_library(broker_bus STATIC
+  command_queue.cc
   downlinks.cc
+  draft.cc
+  group.cc
   hub.cc
   intake.cc
+  listing.cc
+  lockouts.cc
+  membership.cc
   message_json.cc
+  namespaces_file.cc
   publisher.cc
+  receipts.cc
   registry.cc
-  tickets.cc)
+  tickets.cc
+  watchers.cc)
 target_link_libraries(broker_bus PUBLIC broker_access)

@@ -2,43 +2,44 @@
 
 #include <utility>
 
-#include "broker/access/authorizer.h"
-#include "broker/bus/downlinks.h"
 #include "broker/bus/hub.h"
-#include "broker/bus/intake.h"
-#include "broker/bus/publisher.h"
-#include "broker/bus/registry.h"
-#include "broker/bus/tickets.h"
-#include "common/topic.h"
 
 namespace belfry {
 
 struct BusOptions {
-  TopicRules topics;
+  PublicationRules rules;
   Registry::Limits limits;
-  size_t max_event_bytes;
 };
 
 // The parts of the live bus, wired together. All of it belongs to one thread.
 struct Bus {
-  Bus(BusOptions bus_options, Authorizer& authorizer)
-      : options(std::move(bus_options)),
-        hub(options.topics, authorizer, registry, tickets, downlinks) {}
+  Bus(BusOptions options, Authorizer& authorizer)
+      : rules(std::move(options.rules)),
+        registry(options.limits),
+        commands(rules.topics, authorizer, registry, runner, publisher, intake) {}
 
   // Call every Downlinks::kTick.
   void Tick(Now now) {
     tickets.Expire(now);
     downlinks.Tick();
+    watchers.Tick();
+    receipts.Tick();
+    commands.Tick();
     intake.Resume();
   }
 
-  const BusOptions options;
-  Registry registry{options.limits};
+  const PublicationRules rules;
+  Registry registry;
   Tickets tickets{{}};
   Downlinks downlinks;
-  Intake intake{downlinks};
-  Publisher publisher{options.topics, options.max_event_bytes, registry, downlinks};
-  Hub hub;
+  Watchers watchers;
+  Receipts receipts;
+  Intake intake{[this] { return downlinks.congested() || watchers.congested(); }};
+  Publisher publisher{registry, downlinks, receipts, watchers};
+  Membership membership{rules.topics, registry, publisher};
+  GroupRunner runner{rules, registry, membership, publisher, downlinks};
+  CommandQueue commands;
+  Hub hub{{registry, membership, commands, publisher, tickets, receipts, downlinks, intake}};
 };
 
 }  // namespace belfry

@@ -17,7 +17,7 @@ absl::Status Intake::Submit(size_t bytes, Step step) {
 
 void Intake::Resume() {
   if (std::exchange(running_, true)) return;  // A step has submitted another.
-  while (!jobs_.empty() && !downlinks_.congested()) {
+  while (!jobs_.empty() && !blocked()) {
     Job job = std::move(jobs_.front());
     jobs_.pop_front();
     if (job.step()) {

@@ -2,9 +2,9 @@
 
 #include <deque>
 #include <functional>
+#include <utility>
 
 #include "absl/status/status.h"
-#include "broker/bus/downlinks.h"
 
 namespace belfry {
 
@@ -17,7 +17,10 @@ class Intake {
 
   static constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
 
-  explicit Intake(const Downlinks& downlinks) : downlinks_(downlinks) {}
+  explicit Intake(std::function<bool()> congested) : congested_(std::move(congested)) {}
+
+  // Whether a publication should wait. A long step checks this as it goes.
+  bool blocked() const { return congested_(); }
 
   // Runs the job as far as the links allow, at once if they have room. `bytes` is what it holds
   // while it waits. Fails with ResourceExhausted, having run nothing, if too much is waiting. A
@@ -33,7 +36,7 @@ class Intake {
     Step step;
   };
 
-  const Downlinks& downlinks_;
+  std::function<bool()> congested_;
   std::deque<Job> jobs_;
   size_t waiting_bytes_ = 0;
   bool running_ = false;

@@ -1,103 +1,95 @@
 #include "broker/bus/publisher.h"
 
-#include <fmt/format.h>
-
-#include "broker/bus/message_json.h"
-#include "common/json.h"
+#include <utility>
 
 namespace belfry {
-namespace {
 
-absl::Status Invalid(std::string_view field, std::string_view problem) {
-  return absl::InvalidArgumentError(fmt::format("{}: {}", field, problem));
-}
-
-}  // namespace
-
-absl::StatusOr<uint32_t> Publisher::Publish(const v1::PublishRequest& request) {
-  v1::Publication& publication = *item_.mutable_publication();
-  publication.Clear();
-  if (absl::Status status = CheckTopics(request); !status.ok()) return status;
-  if (request.event().empty() || request.event().size() > kMaxNameBytes) {
-    return Invalid("event", fmt::format("must have 1 to {} bytes", kMaxNameBytes));
-  }
-  if (request.id().size() > kMaxNameBytes) {
-    return Invalid("id", fmt::format("may have {} bytes at most", kMaxNameBytes));
-  }
-  if (absl::Status status = CheckBody(request); !status.ok()) return status;
-  publication.set_event(request.event());
-  publication.set_id(request.id());
-  return Route();
-}
-
-absl::Status Publisher::CheckTopics(const v1::PublishRequest& request) {
-  if (request.topics().empty() || request.topics_size() > kMaxTopics) {
-    return Invalid("topics", fmt::format("must have 1 to {} topics", kMaxTopics));
-  }
-  topics_.clear();
-  StringSet seen;
-  for (int i = 0; i < request.topics_size(); ++i) {
-    absl::StatusOr<Topic> topic = rules_.Parse(request.topics(i));
-    if (!topic.ok()) return Invalid(fmt::format("topics[{}]", i), Std(topic.status().message()));
-    if (request.topics_size() == 1 || seen.insert(topic->name).second) {
-      topics_.push_back(*std::move(topic));
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Publisher::CheckBody(const v1::PublishRequest& request) {
-  switch (request.body_case()) {
-    case v1::PublishRequest::kJson:
-      return CheckJsonBody("json", request.json());
-    case v1::PublishRequest::kData: {
-      const absl::StatusOr<std::string> json = ToJson(request.data());
-      if (!json.ok()) return Invalid("data", Std(json.status().message()));
-      return CheckJsonBody("data", *json);
-    }
-    case v1::PublishRequest::BODY_NOT_SET:
-      break;
-  }
-  return CheckJsonBody("body", "{}");
-}
-
-absl::Status Publisher::CheckJsonBody(std::string_view field, std::string_view json) {
-  if (json.size() > max_event_bytes_) {
-    return Invalid(field, fmt::format("the body has {} bytes and MAX_EVENT_BYTES is {}",
-                                      json.size(), max_event_bytes_));
-  }
-  if (const absl::Status status = CheckJson(json); !status.ok()) {
-    return Invalid(field, Std(status.message()));
-  }
-  item_.mutable_publication()->mutable_body()->assign(json);
-  return absl::OkStatus();
-}
-
-uint32_t Publisher::Route() {
+uint32_t Publisher::Count(Draft& draft) {
+  v1::Publication& publication = draft.publication();
+  const ConnectionId excluded{publication.excluded_gateway(), publication.excluded_connection()};
+  publication.clear_topics();
   deliveries_.clear();
   uint32_t subscribers = 0;
-  for (const Topic& topic : topics_) {
-    Registry::Share one{};
-    std::span<const Registry::Share> shares;
-    if (topic.kind == TopicKind::kConnection) {
-      const ConnectionId id = ConnectionId::Parse(topic.subject()).value_or(ConnectionId{});
-      one = {id.gateway, 1};
-      if (registry_.Find(id) != nullptr) shares = {&one, 1};
-    } else {
-      shares = topic.automatic() ? registry_.SocketsOf(topic.subject())
-                                 : registry_.Subscribers(topic.name);
-    }
+  for (const Topic& topic : draft.topics) {
+    const uint32_t sockets = Tally(topic, excluded);
+    if (sockets > 0 && topic.kind != TopicKind::kAuthz) publication.add_topics(topic.name);
+    subscribers += sockets;
+  }
+  return subscribers;
+}
+
+uint32_t Publisher::Tally(const Topic& topic, ConnectionId excluded) {
+  uint32_t total = 0;
+  const auto add = [&](uint64_t gateway, uint32_t sockets) {
+    total += sockets;
     // Sockets hold their :authz topic, but its events stop here.
-    const bool forwarded = topic.kind != TopicKind::kAuthz && !shares.empty();
-    if (forwarded) item_.mutable_publication()->add_topics(topic.name);
-    for (const auto [gateway, sockets] : shares) {
-      subscribers += sockets;
-      if (forwarded) deliveries_[gateway] += sockets;
+    if (sockets > 0 && topic.kind != TopicKind::kAuthz) deliveries_[gateway] += sockets;
+  };
+  const auto add_all = [&](const Registry::Audience& audience, bool has_excluded) {
+    for (const auto [gateway, sockets] : audience.shares) {
+      add(gateway, sockets - (has_excluded && gateway == excluded.gateway ? 1 : 0));
+    }
+  };
+  if (topic.kind == TopicKind::kConnection) {
+    const ConnectionId id = ConnectionId::Parse(topic.subject()).value_or(excluded);
+    if (id != excluded && registry_.Find(id) != nullptr) add(id.gateway, 1);
+    return total;
+  }
+  if (topic.automatic()) {
+    const Registry::Audience& own = registry_.SocketsOf(topic.subject());
+    add_all(own, own.members.contains(excluded));
+  }
+  add_all(registry_.Subscribers(topic.name),
+          excluded.number != 0 && registry_.Holds(excluded, topic.name));
+  return total;
+}
+
+Publisher::Sent Publisher::Send(Draft& draft, const Report& report) {
+  Sent sent{Count(draft), 0};
+  for (const Topic& topic : draft.topics) watchers_.Offer(topic.name, draft.publication());
+  if (report) {
+    const auto finish = [report, subscribers = sent.subscribers](v1::Delivery delivery) {
+      // What no gateway was asked about is the events on :authz, which have done their work.
+      delivery.set_sent(subscribers - delivery.dropped() - delivery.gone() -
+                        delivery.unconfirmed());
+      v1::PublishResponse response;
+      response.set_subscribers(subscribers);
+      *response.mutable_delivery() = std::move(delivery);
+      report(response);
+    };
+    if (deliveries_.empty()) {
+      finish({});
+    } else {
+      sent.receipt = receipts_.Await(deliveries_, finish);
     }
   }
-  if (!deliveries_.empty()) ItemQueue::Encode(item_, encoded_);
+  if (deliveries_.empty()) return sent;
+  draft.item.set_receipt(sent.receipt);
+  ItemQueue::Encode(draft.item, encoded_);
   for (const auto& [gateway, count] : deliveries_) downlinks_.Send(gateway, encoded_, count);
-  return subscribers;
+  return sent;
+}
+
+void Publisher::Later(Draft draft, Report report) {
+  held_.push_back({std::move(draft), std::move(report)});
+}
+
+void Publisher::SendHeld() {
+  for (auto& [draft, report] : held_) Send(draft, report);
+  held_.clear();
+}
+
+bool Publisher::Wanted(std::string_view topic) const {
+  return !registry_.Subscribers(topic).shares.empty() || watchers_.Watched(topic);
+}
+
+void Publisher::AnnounceMembersChanged(const std::string& topic) {
+  watchers_.AnnounceGap(topic);
+  v1::Down item;
+  item.set_members_changed(topic);
+  for (const Registry::Share share : registry_.Subscribers(topic).shares) {
+    downlinks_.Send({share.gateway, 0}, item);
+  }
 }
 
 }  // namespace belfry

@@ -1,49 +1,66 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
 #include "broker/bus/downlinks.h"
+#include "broker/bus/draft.h"
+#include "broker/bus/receipts.h"
 #include "broker/bus/registry.h"
-#include "common/topic.h"
+#include "broker/bus/watchers.h"
 
 namespace belfry {
 
-// Checks a publication, encodes it once, and queues it for each gateway that has a subscriber.
+// Encodes a publication once, and queues it for each gateway and watcher that wants it.
 class Publisher {
  public:
-  static constexpr int kMaxTopics = 1000;
-  static constexpr size_t kMaxNameBytes = 128;  // Of an event's name, and of its id.
+  using Report = std::function<void(const v1::PublishResponse&)>;
 
-  Publisher(const TopicRules& rules, size_t max_event_bytes, const Registry& registry,
-            Downlinks& downlinks)
-      : rules_(rules),
-        max_event_bytes_(max_event_bytes),
-        registry_(registry),
-        downlinks_(downlinks) {}
+  Publisher(const Registry& registry, Downlinks& downlinks, Receipts& receipts, Watchers& watchers)
+      : registry_(registry), downlinks_(downlinks), receipts_(receipts), watchers_(watchers) {}
 
-  // Returns the pairs of socket and topic. A failure names the field, and nothing was sent.
-  absl::StatusOr<uint32_t> Publish(const v1::PublishRequest& request);
+  // The pairs of socket and topic that `draft` would reach now.
+  uint32_t Count(Draft& draft);
+
+  struct Sent {
+    uint32_t subscribers;
+    uint64_t receipt;  // What `report` waits for, or 0.
+  };
+  // `report`, if set, is called once, perhaps at once.
+  Sent Send(Draft& draft, const Report& report = nullptr);
+
+  // For what must follow the reply that is being made: Later holds it, and SendHeld sends it.
+  void Later(Draft draft, Report report = nullptr);
+  void SendHeld();
+
+  // Whether anybody has subscribed to `topic` or watches it.
+  bool Wanted(std::string_view topic) const;
+
+  // Gives a gap to the members and watchers of a topic whose members change without events.
+  void AnnounceMembersChanged(const std::string& topic);
 
  private:
-  absl::Status CheckTopics(const v1::PublishRequest& request);
-  absl::Status CheckBody(const v1::PublishRequest& request);
-  absl::Status CheckJsonBody(std::string_view field, std::string_view json);
-  uint32_t Route();
+  struct Held {
+    Draft draft;
+    Report report;
+  };
 
-  const TopicRules& rules_;
-  size_t max_event_bytes_;
+  // Adds a topic's sockets to `deliveries_` and returns how many they are.
+  uint32_t Tally(const Topic& topic, ConnectionId excluded);
+
   const Registry& registry_;
   Downlinks& downlinks_;
+  Receipts& receipts_;
+  Watchers& watchers_;
+  std::vector<Held> held_;
 
-  // The publication in hand. Kept between calls only so that their memory is used again.
-  std::vector<Topic> topics_;
-  v1::Down item_;
+  // For the publication in hand. Members only so that their memory is used again.
+  Receipts::Counts deliveries_;
   std::string encoded_;
-  absl::flat_hash_map<uint64_t, uint32_t> deliveries_;  // By gateway.
 };
 
 }  // namespace belfry

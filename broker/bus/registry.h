@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,6 +30,24 @@ class Registry {
     uint32_t sockets;
   };
 
+  using Ids = absl::btree_set<ConnectionId>;
+
+  // The sockets that hold one topic, or that belong to one user.
+  struct Audience {
+    Ids members;                           // Guests aside.
+    absl::InlinedVector<Share, 1> shares;  // Guests included. This is all that publishing needs.
+  };
+
+  struct Subscription {
+    bool by_backend = false;
+  };
+
+  struct Connection {
+    v1::Principal who;
+    // The keys are views of the registry's own copy of each name.
+    absl::flat_hash_map<std::string_view, Subscription, StringHash> topics;
+  };
+
   explicit Registry(Limits limits) : limits_(limits) {}
 
   // False if `id` is open already.
@@ -38,49 +55,39 @@ class Registry {
   // Frees everything that `id` held. Does nothing if it is not open.
   void Close(ConnectionId id);
 
-  // A refusal changes nothing, and a repeat takes no slot.
-  Outcome Subscribe(ConnectionId id, std::string_view topic);
+  // A refusal changes nothing. A repeat takes no slot, and can only make `by_backend` true.
+  Outcome Subscribe(ConnectionId id, std::string_view topic, bool by_backend);
   // False if `id` did not hold `topic`.
   bool Unsubscribe(ConnectionId id, std::string_view topic);
 
+  // What these return is valid until the next change.
+
   // Null unless `id` is open.
-  const v1::Principal* Find(ConnectionId id) const;
+  const Connection* Find(ConnectionId id) const;
   bool Holds(ConnectionId id, std::string_view topic) const;
+  const Audience& Subscribers(std::string_view topic) const;
+  const Audience& SocketsOf(std::string_view user) const;
   std::vector<ConnectionId> ConnectionsOn(uint64_t gateway) const;
 
-  // Where a topic's subscribers are, and where a user's sockets are. Valid until the next change.
-  std::span<const Share> Subscribers(std::string_view topic) const;
-  std::span<const Share> SocketsOf(std::string_view user) const;
-
-  size_t connections() const { return connections_.size(); }
+  const Ids& connections() const { return ids_in_order_; }
+  const absl::btree_set<std::string_view>& topics() const { return topics_in_order_; }
   size_t subscriptions() const { return subscriptions_; }
-  size_t topics() const { return topics_.size(); }
 
  private:
-  // A set of connections that also counts them by gateway, which is all that publishing needs.
-  struct Audience {
-    absl::btree_set<ConnectionId> members;
-    absl::InlinedVector<Share, 1> shares;
-
-    void Add(ConnectionId id);
-    void Remove(ConnectionId id);
-  };
   using Audiences = StableStringMap<Audience>;
 
-  struct Connection {
-    v1::Principal who;
-    absl::flat_hash_set<std::string_view, StringHash> topics;  // Views of keys in `topics_`.
-  };
-
-  static void Leave(Audiences& audiences, std::string_view name, ConnectionId id);
-  static std::span<const Share> SharesOf(const Audiences& audiences, std::string_view name);
+  void Leave(std::string_view topic, ConnectionId id);
+  const Audience& Lookup(const Audiences& audiences, std::string_view name) const;
 
   Limits limits_;
   absl::node_hash_map<ConnectionId, Connection> connections_;
-  absl::btree_set<ConnectionId> in_order_;  // The keys of `connections_`.
   Audiences topics_;
   Audiences users_;  // Stands for the automatic topics.
+  Audience nobody_;
   size_t subscriptions_ = 0;
+  // The keys of `connections_` and `topics_`, for paging.
+  Ids ids_in_order_;
+  absl::btree_set<std::string_view> topics_in_order_;
 };
 
 }  // namespace belfry

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/ids.h"
+#include "common/principal.h"
 
 namespace belfry {
 
@@ -12,9 +13,11 @@ absl::StatusOr<v1::MintTicketResponse> Tickets::Mint(const v1::Principal& who, N
     return absl::UnavailableError(fmt::format("the broker holds {} unused tickets", limits_.total));
   }
   size_t& held = per_user_[who.user()];
-  if (held >= limits_.per_user) {
-    return absl::ResourceExhaustedError(
-        fmt::format("user: already holds {} unused tickets", limits_.per_user));
+  // Guests count as one user, who may have half of all tickets.
+  const size_t limit = IsGuest(who) ? limits_.total / 2 : limits_.per_user;
+  if (held >= limit) {
+    return absl::ResourceExhaustedError(fmt::format("{}: {} unused tickets are held already",
+                                                    IsGuest(who) ? "guest" : "user", limit));
   }
   ++held;
   const auto ticket = by_age_.insert(by_age_.end(), {RandomUuid(), who, now.steady + kLifetime});

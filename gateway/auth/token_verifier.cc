@@ -85,7 +85,8 @@ absl::StatusOr<v1::Principal> TokenVerifier::Verify(std::string_view token, absl
   who.set_admin(std::ranges::find_first_of(roles, options_.admin_roles) != roles.end());
   *who.mutable_expires_at() = ToTimestamp(*expiry);
   if (const auto issued = TimeClaim(*claims, "iat")) {
-    *who.mutable_signed_in_at() = ToTimestamp(*issued);
+    // An issuer's fast clock must not let a socket outlast a Disconnect.
+    *who.mutable_signed_in_at() = ToTimestamp(std::min(*issued, now));
   }
   return who;
 }

@@ -17,13 +17,14 @@ std::string_view Fanout::Run::Between(uint32_t first, uint32_t end) const {
 }
 
 void Fanout::Join(Recipient& recipient, std::string_view topic) {
-  Audience& audience = topics_[topic];
+  Audience& audience = TopicsFor(recipient)[topic];
   audience.members.try_emplace(&recipient, audience.run == nullptr ? 0 : audience.run->count());
 }
 
 void Fanout::Leave(Recipient& recipient, std::string_view topic) {
-  const auto found = topics_.find(topic);
-  if (found == topics_.end()) return;
+  Topics& topics = TopicsFor(recipient);
+  const auto found = topics.find(topic);
+  if (found == topics.end()) return;
   auto& [members, run] = found->second;
   const auto member = members.extract(&recipient);
   if (member.empty()) return;
@@ -33,16 +34,32 @@ void Fanout::Leave(Recipient& recipient, std::string_view topic) {
   }
   if (members.empty()) {
     if (run != nullptr) run->topic = nullptr;
-    topics_.erase(found);
+    topics.erase(found);
   } else if (members.size() < members.capacity() / 8) {
     members.rehash(0);  // Walking a table costs its capacity.
   }
 }
 
+std::vector<Recipient*> Fanout::MembersOf(std::string_view topic) const {
+  std::vector<Recipient*> members;
+  if (const auto found = topics_.find(topic); found != topics_.end()) {
+    for (const auto& [member, first] : found->second.members) members.push_back(member);
+  }
+  return members;
+}
+
 void Fanout::Publish(const v1::Publication& publication, std::string_view topic,
-                     Recipient* excluded) {
-  const auto found = topics_.find(topic);
-  if (found == topics_.end()) return;
+                     Recipient* excluded, v1::Receipt* receipt) {
+  Offer(topics_, publication, topic, excluded, receipt);
+  if (!guest_topics_.empty() && !publication.presence()) {
+    Offer(guest_topics_, publication, topic, excluded, receipt);
+  }
+}
+
+void Fanout::Offer(Topics& topics, const v1::Publication& publication, std::string_view topic,
+                   Recipient* excluded, v1::Receipt* receipt) {
+  const auto found = topics.find(topic);
+  if (found == topics.end()) return;
   auto& [members, run] = found->second;
   if (run == nullptr) run = &runs_.emplace_back(Run{&*found});
   if (const auto member = excluded == nullptr ? members.end() : members.find(excluded);
@@ -51,6 +68,7 @@ void Fanout::Publish(const v1::Publication& publication, std::string_view topic,
   }
   const size_t before = run->bytes.size();
   if (before == run->charged) grown_.push_back(run);
+  if (receipt != nullptr) run->receipts.emplace_back(run->count(), receipt);
   StartFrame(*run);
   framer_.Append(run->bytes, publication, topic);
   slice_used_ += run->bytes.size() - before;
@@ -131,12 +149,24 @@ void Fanout::Serve(Recipient& recipient) {
   recipient.last_share_ = 0;
   recipient.load_ = 0;
 
-  if (has_events && recipient.Admit(bytes)) return recipient.Deliver(MergeOwed());
+  const bool admitted = has_events && recipient.Admit(bytes);
+  for (const Share& share : owed_) Count(share, admitted);
+  if (admitted) return recipient.Deliver(MergeOwed());
   for (const Share& share : owed_) {
     if (share.run->topic != nullptr) recipient.Missed(share.run->topic->first);
   }
   std::erase_if(owed_, [this](const Share& share) { return share.run != &direct_; });
   if (!owed_.empty()) recipient.DeliverReserved(MergeOwed());
+}
+
+void Fanout::Count(const Share& share, bool sent) {
+  const auto& receipts = share.run->receipts;
+  for (auto next = std::ranges::lower_bound(receipts, share.first, {},
+                                            [](const auto& entry) { return entry.first; });
+       next != receipts.end() && next->first < share.end; ++next) {
+    v1::Receipt& receipt = *next->second;
+    sent ? receipt.set_sent(receipt.sent() + 1) : receipt.set_dropped(receipt.dropped() + 1);
+  }
 }
 
 std::string_view Fanout::MergeOwed() {

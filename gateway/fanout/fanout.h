@@ -4,6 +4,7 @@
 #include <deque>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "belfry/v1/link.pb.h"
@@ -26,11 +27,13 @@ class Recipient {
   virtual void Missed(std::string_view topic) = 0;
 
  protected:
+  explicit Recipient(bool guest) : guest_(guest) {}
   ~Recipient() = default;
 
  private:
   friend class Fanout;
 
+  bool guest_;
   // Its part in the current turn.
   bool listed_ = false;
   uint32_t last_share_ = 0;  // One more than the index, so that 0 is none.
@@ -52,8 +55,13 @@ class Fanout {
   void Join(Recipient& recipient, std::string_view topic);
   void Leave(Recipient& recipient, std::string_view topic);
 
-  // Offers `publication` to the members of `topic`, except `excluded`, which may be null.
-  void Publish(const v1::Publication& publication, std::string_view topic, Recipient* excluded);
+  // Guests aside.
+  std::vector<Recipient*> MembersOf(std::string_view topic) const;
+
+  // Offers `publication` to the members of `topic`, except `excluded`. The next Flush adds what
+  // became of it to `receipt`. Either may be null.
+  void Publish(const v1::Publication& publication, std::string_view topic, Recipient* excluded,
+               v1::Receipt* receipt = nullptr);
   // A text frame for one recipient, which is never dropped.
   void Send(Recipient& recipient, std::string_view json);
 
@@ -83,6 +91,7 @@ class Fanout {
     Topics::value_type* topic = nullptr;  // Null once its last member has left.
     std::string bytes;
     std::vector<Frame> frames;
+    std::vector<std::pair<uint32_t, v1::Receipt*>> receipts;  // By frame, in order.
     size_t charged = 0;  // The bytes already added to its members' load.
 
     uint32_t count() const { return frames.size(); }
@@ -99,6 +108,12 @@ class Fanout {
     uint32_t position() const { return run->frames[first].position; }
   };
 
+  Topics& TopicsFor(const Recipient& recipient) {
+    return recipient.guest_ ? guest_topics_ : topics_;
+  }
+  void Offer(Topics& topics, const v1::Publication& publication, std::string_view topic,
+             Recipient* excluded, v1::Receipt* receipt);
+  static void Count(const Share& share, bool sent);
   void StartFrame(Run& run);
   void List(Recipient& recipient);
   void Owe(Recipient& recipient, const Run& run, uint32_t first, uint32_t end);
@@ -109,6 +124,7 @@ class Fanout {
 
   size_t slice_bytes_;
   Topics topics_;
+  Topics guest_topics_;  // Apart, so that their runs can leave presence out.
   EventFramer framer_;
 
   // The current turn.

@@ -16,8 +16,21 @@ void AppendFrame(std::string& out, Opcode opcode, std::initializer_list<std::str
   for (const std::string_view piece : pieces) out += piece;
 }
 
+void AppendMember(std::string& json, const v1::Member& member) {
+  json += R"({"user":)";
+  AppendQuoted(json, member.user());
+  json += R"(,"connection":)";
+  AppendQuoted(json, member.connection());
+  json += '}';
+}
+
 void EventFramer::Append(std::string& out, const v1::Publication& publication,
                          std::string_view topic) {
+  if (publication.binary()) {
+    head_ = {static_cast<char>(publication.has_sender() ? kFromClientFlag : 0),
+             static_cast<char>(topic.size())};
+    return AppendFrame(out, Opcode::kBinary, {head_, topic, publication.body()});
+  }
   head_ = R"({"jsonrpc":"2.0","method":"rt.event","params":{"topic":)";
   AppendQuoted(head_, topic);
   head_ += R"(,"event":)";
@@ -27,6 +40,10 @@ void EventFramer::Append(std::string& out, const v1::Publication& publication,
   if (!publication.id().empty()) {
     tail_ += R"(,"id":)";
     AppendQuoted(tail_, publication.id());
+  }
+  if (publication.has_sender()) {
+    tail_ += R"(,"from":)";
+    AppendMember(tail_, publication.sender());
   }
   tail_ += "}}";
   AppendFrame(out, Opcode::kText, {head_, publication.body(), tail_});

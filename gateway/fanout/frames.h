@@ -19,7 +19,14 @@ constexpr char FirstByte(Opcode opcode) {
 // Appends a server's WebSocket frame whose payload is `pieces` end to end.
 void AppendFrame(std::string& out, Opcode opcode, std::initializer_list<std::string_view> pieces);
 
-// Writes publications as rt.event frames.
+// The first byte of a binary message: from a client, and from the server.
+inline constexpr uint8_t kExcludeSenderFlag = 1;
+inline constexpr uint8_t kFromClientFlag = 2;
+
+// Appends `{user, connection}`.
+void AppendMember(std::string& json, const v1::Member& member);
+
+// Writes publications as rt.event frames, or as binary ones.
 class EventFramer {
  public:
   void Append(std::string& out, const v1::Publication& publication, std::string_view topic);

@@ -35,6 +35,9 @@ HttpResponse Refused(v1::Refusal refusal, std::string_view unauthorized) {
     case v1::REFUSAL_BAD_CREDENTIALS:
       return ErrorResponse(http::status::unauthorized, unauthorized,
                            "the ticket is unknown, used or expired");
+    case v1::REFUSAL_REMOVED:
+      return ErrorResponse(http::status::unauthorized, unauthorized,
+                           "a backend has disconnected this user; the token needs a later iat");
     case v1::REFUSAL_TOO_MANY_CONNECTIONS:
       return ErrorResponse(http::status::too_many_requests, "too_many_connections",
                            "this user has MAX_CONNECTIONS_PER_USER sockets on this gateway");

@@ -28,6 +28,10 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& target) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // Credit is the flow control here. gRPC's own would only add pings in front of events.
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindow);
+  arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
   arguments.SetMaxReceiveMessageSize(-1);
   return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
 }
@@ -47,6 +51,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     hello.set_boot_id(link_.options_.boot_id);
     hello.set_window(kWindow);
     hello.set_max_connections_per_user(link_.options_.max_connections_per_user);
+    hello.set_workers(link_.listeners_.size());
     queue_.Push(item);
 
     context_.AddMetadata("authorization", "Bearer " + link_.options_.key);

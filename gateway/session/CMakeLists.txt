@@ -1,5 +1,7 @@
 add_library(gateway_session STATIC
   connection.cc
+  pending_message.cc
+  requests.cc
   rpc.cc
   session.cc
   subscriptions.cc

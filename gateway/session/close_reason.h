@@ -17,6 +17,7 @@ enum class CloseReason : uint8_t {
   kBrokerLost,
   kBrokerUnavailable,
   kTokenExpired,
+  kRemoved,
   kShutdown,
 };
 
@@ -47,6 +48,8 @@ constexpr CloseInfo Describe(CloseReason reason) {
       return {"broker_unavailable", 1013};
     case CloseReason::kTokenExpired:
       return {"token_expired", 4001};
+    case CloseReason::kRemoved:
+      return {"removed", 4003};
     case CloseReason::kShutdown:
       break;
   }

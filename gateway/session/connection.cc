@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/principal.h"
 #include "gateway/session/worker.h"
 
 namespace belfry {
@@ -17,6 +18,7 @@ Connection::Connection(Worker& worker, Upgrade& upgrade, uint64_t number, const 
                        bool gaps)
     : WebSocket(std::move(upgrade.socket), std::move(upgrade.unread),
                 worker.options().session.mailbox_bytes),
+      Recipient(IsGuest(who)),
       worker_(worker),
       number_(number),
       session_(worker.host(), *this, number, who, gaps, Now::Read()),
@@ -49,7 +51,7 @@ void Connection::Deliver(std::string_view frames) {
 void Connection::OnMessage(std::string_view payload, bool binary) {
   const Now now = Now::Read();
   binary ? Touch().OnBinary(payload, now) : Touch().OnText(payload, now);
-  reading_paused_ = session_.quiet_until() > now.steady + kShortestPause;
+  reading_paused_ = session_.read_at() > now.steady + kShortestPause;
   if (!reading_paused_) ReadMessage();
 }
 
@@ -63,6 +65,10 @@ bool Connection::Review() {
     worker_.pacer().CaughtUp(number_);
     timer_.cancel();
     return false;  // It stays marked, so it is never listed again.
+  }
+  if (reading_paused_ && now >= session_.read_at()) {
+    reading_paused_ = false;
+    ReadMessage();
   }
   marked_ = false;
   // A timer that fires early does no harm, so it is moved only when it would be late.
@@ -96,7 +102,7 @@ Time Connection::NextDeadline(Time now) const {
   const WorkerOptions& options = worker_.options();
   Time deadline = std::min(
       {session_.deadline(), next_ping_, last_heard() + 2 * options.keepalive, hang_up_at_});
-  if (reading_paused_) deadline = std::min(deadline, session_.quiet_until());
+  if (reading_paused_) deadline = std::min(deadline, session_.read_at());
   // The kernel takes a slow reader's bytes long before it calls the socket writable, so try often.
   if (blocked_since() != kNever) deadline = std::min(deadline, now + options.write_timeout / 10);
   return deadline;
@@ -122,10 +128,6 @@ void Connection::OnTimer() {
     std::string ping;
     AppendFrame(ping, Opcode::kPing, {});
     WriteReserved(ping);
-  }
-  if (reading_paused_ && now.steady >= session_.quiet_until()) {
-    reading_paused_ = false;
-    ReadMessage();
   }
 }
 

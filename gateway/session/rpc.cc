@@ -125,6 +125,14 @@ RpcError ErrorFor(v1::Refusal refusal) {
       return kSubLimit;
     case v1::REFUSAL_HUB_LIMIT:
       return kHubLimit;
+    case v1::REFUSAL_NO_EDIT:
+      return kNoEdit;
+    case v1::REFUSAL_MESSAGE_TOO_LARGE:
+      return kMessageTooLarge;
+    case v1::REFUSAL_INVALID:
+      return kInvalidParams;
+    case v1::REFUSAL_RATE_LIMITED:
+      return kRateLimited;
     default:  // A newer broker may know more.
       return kUnavailable;
   }

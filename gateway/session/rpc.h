@@ -63,8 +63,10 @@ inline constexpr RpcError kNoRead{-32001, "no_read"};
 inline constexpr RpcError kTopicForbidden{-32004, "topic_forbidden"};
 inline constexpr RpcError kSubLimit{-32005, "sub_limit"};
 inline constexpr RpcError kRateLimited{-32006, "rate_limited"};
+inline constexpr RpcError kNoEdit{-32007, "no_edit"};
 inline constexpr RpcError kHubLimit{-32008, "hub_limit"};
 inline constexpr RpcError kTopicTooLong{-32009, "topic_too_long"};
+inline constexpr RpcError kMessageTooLarge{-32010, "message_too_large"};
 
 RpcError ErrorFor(v1::Refusal refusal);
 

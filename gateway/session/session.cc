@@ -5,7 +5,7 @@
 // 2. A topic starts and stops delivering at the point where its reply is sent, so no event precedes
 //    a subscribe's reply or follows an unsubscribe's.
 // 3. A group that the broker has not answered in 5 s is settled here: its unsubscribes succeed and
-//    its new subscribes are unavailable. The broker's late answer only brings the two in line.
+//    anything new is unavailable. The broker's late answer only brings the two in line.
 // 4. When the link is lost, a socket that understands gaps suspends its topics and waits. On the
 //    next link it is replayed, and each topic ends in rt.gap or rt.revoked.
 // 5. Any other socket is closed wherever it would have been sent rt.gap or `unavailable`.
@@ -17,7 +17,9 @@
 
 #include "absl/hash/hash.h"
 #include "common/json.h"
+#include "common/principal.h"
 #include "common/topic.h"
+#include "common/wire.h"
 #include "gateway/link/link.h"
 
 namespace belfry {
@@ -27,7 +29,7 @@ using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-constexpr seconds kAnswerTime{5};
+constexpr size_t kMaxPendingMessages = 256;
 constexpr seconds kRestoreRetry{1};
 constexpr milliseconds kCloseSpread{3000};
 
@@ -70,150 +72,182 @@ void Session::OnText(std::string_view text, Now now) {
                     ? ErrorReply("null", kParseError, {.detail = Std(message.status().message())})
                     : ErrorReply("null", kRateLimited));
   }
-  Exchange exchange{.batch = message->batch, .deadline = now.steady + kAnswerTime};
+  PendingMessage pending(message->batch, ++last_group_, now.steady + kAnswerTime);
   for (const RpcRequest& request : message->requests) {
-    const int commands_before = exchange.commands.commands_size();
-    std::string reply = AdmitRequest(text.size() / message->requests.size(), now)
-                            ? Handle(request, exchange.commands)
-                            : ErrorReply(request.id, kRateLimited, {request.Text("topic")});
-    exchange.slots.push_back({std::string(request.id), std::move(reply),
-                              exchange.commands.commands_size() > commands_before});
+    if (AdmitRequest(text.size() / message->requests.size(), now)) {
+      Handle(request, *message, pending, now);
+    } else {
+      pending.AddAnswered(ErrorReply(request.id, kRateLimited, {request.Text("topic")}));
+    }
   }
-  if (exchange.commands.commands().empty()) return Reply(exchange);
-  exchange.commands.set_id(++last_group_);
-  if (host_.linked) *host_.ToBroker(number_).mutable_commands() = exchange.commands;
-  pending_.push_back(std::move(exchange));
-  SettleOverdue(now);
+  Submit(std::move(pending), now);
 }
 
 void Session::OnBinary(std::string_view bytes, Now now) {
   if (!active()) return;
-  Send(AdmitRequest(bytes.size(), now)
-           ? ErrorReply("null", kInvalidRequest, {.detail = "requests are text frames"})
-           : ErrorReply("null", kRateLimited));
+  Translation translation = ToCommand(bytes);
+  if (!AdmitRequest(bytes.size(), now)) {
+    const auto* command = std::get_if<v1::Command>(&translation);
+    return Send(ErrorReply("null", kRateLimited,
+                           command == nullptr ? RpcErrorData{} : RpcErrorData{command->topic()}));
+  }
+  PendingMessage pending(/*batch=*/false, ++last_group_, now.steady + kAnswerTime);
+  Add(std::move(translation), /*id=*/"", /*error_id=*/"null", pending, now);
+  Submit(std::move(pending), now);
+}
+
+Time Session::read_at() const {
+  return pending_.size() >= kMaxPendingMessages && host_.linked ? kNever : quiet_until_;
 }
 
 bool Session::AdmitRequest(size_t bytes, Now now) {
   const double rate = host_.options.requests_per_second;
   if (requests_.Take(1, {rate, 2 * rate}, now.steady)) return true;
-  // Refusing is work too. This keeps a flood to a small part of the worker's time.
-  quiet_until_ = std::max(quiet_until_, now.steady) + microseconds(100 + bytes / 10);
+  Penalize(bytes, now);
   return false;
 }
 
-// Either returns the reply, or adds a command whose result will make it.
-std::string Session::Handle(const RpcRequest& request, v1::Commands& commands) {
-  if (!request.flaw.empty())
-    return ErrorReply(request.id, kInvalidRequest, {.detail = request.flaw});
-  if (request.method == "rt.ping") return ResultReply(request.id, R"({"pong":true})");
-  if (request.method == "rt.session") {
-    return ResultReply(
+// Refusing is work too. This keeps a flood to a small part of the worker's time.
+void Session::Penalize(size_t bytes, Now now) {
+  quiet_until_ = std::max(quiet_until_, now.steady) + microseconds(100 + bytes / 10);
+}
+
+void Session::Handle(const RpcRequest& request, const RpcMessage& message, PendingMessage& pending,
+                     Now now) {
+  if (!request.flaw.empty()) {
+    pending.AddAnswered(ErrorReply(request.id, kInvalidRequest, {.detail = request.flaw}));
+  } else if (request.method == "rt.ping") {
+    pending.AddAnswered(ResultReply(request.id, R"({"pong":true})"));
+  } else if (request.method == "rt.session") {
+    pending.AddAnswered(ResultReply(
         request.id, fmt::format(R"({{"connection":"{}","user":{},"admin":{},"expires_at":"{}"}})",
-                                id().ToString(), Quoted(who_.user()), who_.admin(),
-                                ToRfc3339(FromTimestamp(who_.expires_at()))));
-  }
-  const bool subscribe = request.method == "rt.subscribe";
-  if (!subscribe && request.method != "rt.unsubscribe") {
-    return ErrorReply(request.id, kMethodNotFound);
-  }
-  const std::optional<std::string_view> topic = request.Text("topic");
-  if (!topic) {
-    return ErrorReply(request.id, kInvalidParams, {.detail = "params.topic must be a string"});
-  }
-  if (topic->size() > kTopicBytesCeiling) return ErrorReply(request.id, kTopicTooLong, {topic});
-  v1::Command& command = *commands.add_commands();
-  command.set_topic(CanonicalTopic(*topic));
-  if (subscribe) {
-    command.mutable_subscribe();
+                                id().ToString(), UserJson(who_), who_.admin(),
+                                ToRfc3339(FromTimestamp(who_.expires_at())))));
   } else {
-    command.mutable_unsubscribe();
+    Add(ToCommand(request, message), request.id, request.id, pending, now);
   }
-  return {};
 }
 
-void Session::Reply(const Exchange& exchange) {
-  std::string replies;
-  for (const Exchange::Slot& slot : exchange.slots) {
-    if (!replies.empty() && !slot.reply.empty()) replies += ',';
-    replies += slot.reply;
+void Session::Add(Translation translation, std::string_view id, std::string_view error_id,
+                  PendingMessage& pending, Now now) {
+  if (const auto* rejection = std::get_if<Rejection>(&translation)) {
+    return pending.AddAnswered(ErrorReply(error_id, rejection->error, rejection->data));
   }
-  if (!replies.empty()) Send(exchange.batch ? '[' + replies + ']' : replies);
+  auto& command = std::get<v1::Command>(translation);
+  const size_t bytes = command.publish().body().size();
+  const double rate = host_.options.publish_bytes_per_second;
+  if (bytes > 0 && !published_bytes_.Take(static_cast<double>(bytes), {rate, rate}, now.steady)) {
+    Penalize(bytes, now);
+    return pending.AddAnswered(ErrorReply(error_id, kRateLimited, {command.topic()}));
+  }
+  pending.AddCommand(id, std::move(command));
 }
 
-void Session::Send(std::string_view json) { host_.fanout.Send(recipient_, json); }
+void Session::Submit(PendingMessage pending, Now now) {
+  if (pending.commands().commands().empty()) return Send(pending.Reply());
+  if (host_.linked) *host_.ToBroker(number_).mutable_commands() = pending.TakeForLink();
+  pending_.push_back(std::move(pending));
+  SettleOverdue(now);
+}
+
+void Session::Send(std::string_view json) {
+  if (!json.empty()) host_.fanout.Send(recipient_, json);
+}
 
 // The broker's side.
 
 void Session::OnBroker(const v1::Down& item, Now now) {
-  if (!active()) return;
-  if (item.has_results()) return OnResults(item.results(), now);
-  // The two answers to a replay.
-  if (item.has_refused()) return End(CloseReason::kBrokerUnavailable);
-  if (item.has_opened()) {
-    give_up_at_ = kNever;
-    HoldAutomaticTopics();
+  // A doomed socket would be told to come back, so it must still hear that it is removed.
+  if (ended_ || (doomed_ && !item.has_refused())) return;
+  switch (item.kind_case()) {
+    case v1::Down::kResults:
+      return OnResults(item.results(), now);
+    case v1::Down::kReport:
+      return OnReport(item.report());
+    case v1::Down::kAssigned:
+      return subscriptions_.HoldForBackend(item.assigned());
+    case v1::Down::kRevoked:
+      return subscriptions_.Revoke(item.revoked().topic(), item.revoked().reason());
+    case v1::Down::kRefused:
+      return End(item.refused() == v1::REFUSAL_REMOVED ? CloseReason::kRemoved
+                                                       : CloseReason::kBrokerUnavailable);
+    case v1::Down::kOpened:  // After a replay.
+      give_up_at_ = kNever;
+      return HoldAutomaticTopics();
+    case v1::Down::kHello:
+    case v1::Down::kPublication:
+    case v1::Down::kTicket:
+    case v1::Down::kMembersChanged:
+    case v1::Down::KIND_NOT_SET:
+      return;
   }
 }
 
 void Session::OnResults(const v1::Results& results, Now now) {
-  if (!pending_.empty() && pending_.front().commands.id() == results.id() &&
-      pending_.front().commands.commands_size() == results.results_size()) {
-    return Complete(results);
+  if (!pending_.empty() && pending_.front().commands().id() == results.id() &&
+      pending_.front().commands().commands_size() == results.results_size()) {
+    return Complete(results, now);
   }
   for (const v1::Result& result : results.results()) {
     if (result.has_held()) Reconcile(result, now);
   }
 }
 
+void Session::OnReport(const v1::Report& report) {
+  const auto waiting = std::ranges::find(
+      reporting_, report.group(), [](const auto& pending) { return pending.commands().id(); });
+  if (waiting == reporting_.end()) return;
+  waiting->OnReport(report);
+  if (waiting->awaits_reports()) return;
+  Send(waiting->Reply());
+  reporting_.erase(waiting);
+}
+
 void Session::SettleOverdue(Now now) {
+  while (!reporting_.empty() && (!host_.linked || now.steady >= reporting_.front().deadline())) {
+    Send(reporting_.front().Reply());
+    reporting_.pop_front();
+  }
   while (!pending_.empty()) {
-    const auto& commands = pending_.front().commands.commands();
+    const auto& commands = pending_.front().commands().commands();
     const bool worth_waiting =
         host_.linked || std::ranges::any_of(commands, &v1::Command::has_subscribe);
-    if (worth_waiting && now.steady < pending_.front().deadline) return;
+    if (worth_waiting && now.steady < pending_.front().deadline()) return;
     v1::Results results;
     for (const v1::Command& command : commands) {
       results.add_results()->set_refusal(command.has_unsubscribe() ? v1::REFUSAL_UNSPECIFIED
                                                                    : v1::REFUSAL_UNAVAILABLE);
     }
-    Complete(results);
+    Complete(results, now);
   }
 }
 
-// Answers the oldest pending exchange.
-void Session::Complete(const v1::Results& results) {
-  Exchange exchange = std::move(pending_.front());
+// Answers the oldest pending message.
+void Session::Complete(const v1::Results& results, Now now) {
+  PendingMessage pending = std::move(pending_.front());
   pending_.pop_front();
-  int next = 0;
-  for (Exchange::Slot& slot : exchange.slots) {
-    if (!slot.forwarded) continue;
-    slot.reply = Apply(exchange.commands.commands(next), results.results(next), slot.id);
+  for (int i = 0; i < results.results_size(); ++i) {
+    pending.OnResult(i, Apply(pending.commands().commands(i), results.results(i)), now);
     if (ended_) return;
-    ++next;
   }
-  Reply(exchange);
+  if (pending.awaits_reports()) return reporting_.push_back(std::move(pending));
+  Send(pending.Reply());
 }
 
-std::string Session::Apply(const v1::Command& command, const v1::Result& result,
-                           std::string_view id) {
+// Makes a result true of this socket, and returns what the client is to be told.
+const v1::Result& Session::Apply(const v1::Command& command, const v1::Result& result) {
   const std::string& topic = command.topic();
-  v1::Refusal refusal = result.refusal();
-  if (command.has_subscribe() && Unavailable(refusal)) {
-    // A repeat needs no decision.
-    if (subscriptions_.Holds(topic) || topic == NotificationsTopic(who_.user()) ||
-        topic == AuthzTopic(who_.user())) {
-      refusal = v1::REFUSAL_UNSPECIFIED;
-    } else if (!gaps_) {
-      End(CloseReason::kBrokerUnavailable);
-    }
-  }
-  if (refusal != v1::REFUSAL_UNSPECIFIED) return ErrorReply(id, ErrorFor(refusal), {topic});
-  if (command.has_unsubscribe()) {
-    subscriptions_.Drop(topic);
-    return ResultReply(id, fmt::format(R"({{"unsubscribed":{}}})", Quoted(topic)));
-  }
+  if (command.has_unsubscribe()) subscriptions_.Drop(topic);
+  if (!command.has_subscribe()) return result;
   if (result.held()) subscriptions_.Hold(topic);
-  return ResultReply(id, fmt::format(R"({{"subscribed":{}}})", Quoted(topic)));
+  if (!Unavailable(result.refusal())) return result;
+  // A repeat needs no decision.
+  if (subscriptions_.Holds(topic) || (!IsGuest(who_) && (topic == NotificationsTopic(who_.user()) ||
+                                                         topic == AuthzTopic(who_.user())))) {
+    return v1::Result::default_instance();
+  }
+  if (!gaps_) End(CloseReason::kBrokerUnavailable);
+  return result;
 }
 
 // Takes a result that no client waits for: a late one, or that of a replay.
@@ -234,8 +268,8 @@ void Session::Reconcile(const v1::Result& result, Now now) {
 }
 
 bool Session::AwaitsSubscribe(std::string_view topic) const {
-  return std::ranges::any_of(pending_, [&](const Exchange& exchange) {
-    return std::ranges::any_of(exchange.commands.commands(), [&](const v1::Command& command) {
+  return std::ranges::any_of(pending_, [&](const PendingMessage& pending) {
+    return std::ranges::any_of(pending.commands().commands(), [&](const v1::Command& command) {
       return command.has_subscribe() && command.topic() == topic;
     });
   });
@@ -245,12 +279,20 @@ bool Session::AwaitsSubscribe(std::string_view topic) const {
 
 void Session::OnLinkLost(Now now) {
   if (!active()) return;
+  if (!gaps_) return Doom(now);
   subscriptions_.SuspendAll();
   restore_at_ = kNever;
-  if (gaps_) {
-    give_up_at_ = std::min(give_up_at_, now.steady + Link::kPatience);
-    return SettleOverdue(now);
-  }
+  give_up_at_ = std::min(give_up_at_, now.steady + Link::kPatience);
+  SettleOverdue(now);
+}
+
+void Session::OnMembersChanged(std::string_view topic, Now now) {
+  gaps_ ? Send(TopicNotice("rt.gap", topic, "broker_unavailable")) : Doom(now);
+}
+
+void Session::Doom(Now now) {
+  subscriptions_.SuspendAll();
+  reporting_.clear();
   // Spread out, so that the clients do not all come back at once.
   doomed_ = true;
   pending_.clear();
@@ -261,13 +303,13 @@ void Session::OnLinked() {
   if (!active()) return;
   *host_.ToBroker(number_).mutable_open()->mutable_restored() = who_;
   Restore();
-  for (const Exchange& exchange : pending_) {
-    *host_.ToBroker(number_).mutable_commands() = exchange.commands;
+  for (PendingMessage& pending : pending_) {
+    *host_.ToBroker(number_).mutable_commands() = pending.TakeForLink();
   }
 }
 
 void Session::HoldAutomaticTopics() {
-  subscriptions_.HoldAutomatic(NotificationsTopic(who_.user()));
+  if (!IsGuest(who_)) subscriptions_.HoldAutomatic(NotificationsTopic(who_.user()));
   subscriptions_.HoldAutomatic(ConnectionTopic(id()));
 }
 
@@ -292,8 +334,10 @@ void Session::OnOverflow(bool drained) {
 
 Time Session::deadline() const {
   if (ended_) return kNever;
-  return std::min(
-      {expiry_, give_up_at_, restore_at_, pending_.empty() ? kNever : pending_.front().deadline});
+  const auto oldest = [](const auto& list) {
+    return list.empty() ? kNever : list.front().deadline();
+  };
+  return std::min({expiry_, give_up_at_, restore_at_, oldest(pending_), oldest(reporting_)});
 }
 
 void Session::OnTime(Now now) {
@@ -310,6 +354,7 @@ void Session::End(CloseReason reason) {
   if (ended_) return;
   ended_ = reason;
   pending_.clear();
+  reporting_.clear();
   subscriptions_.Clear();
   if (host_.linked) {
     host_.ToBroker(number_).mutable_close()->set_reason(std::string(Describe(reason).name));

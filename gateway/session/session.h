@@ -5,14 +5,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "belfry/v1/link.pb.h"
 #include "common/clock.h"
 #include "common/ids.h"
 #include "gateway/fanout/fanout.h"
 #include "gateway/session/close_reason.h"
-#include "gateway/session/rpc.h"
+#include "gateway/session/pending_message.h"
+#include "gateway/session/requests.h"
 #include "gateway/session/subscriptions.h"
 #include "gateway/session/token_bucket.h"
 
@@ -22,6 +22,7 @@ struct SessionOptions {
   uint64_t boot_id = 0;
   size_t mailbox_bytes = 0;
   double requests_per_second = 0;
+  double publish_bytes_per_second = 0;
 };
 
 // What the sessions of one worker share. It is also where their output goes.
@@ -50,6 +51,8 @@ class Session {
   void OnBroker(const v1::Down& item, Now now);
   void OnLinkLost(Now now);
   void OnLinked();
+  // The members of a topic that it holds have changed without events.
+  void OnMembersChanged(std::string_view topic, Now now);
 
   void OnMissed(std::string_view topic) { subscriptions_.NoteMissed(topic); }
   // The mailbox has overflowed, and if `drained` it has room again.
@@ -63,39 +66,32 @@ class Session {
   void End(CloseReason reason);
   std::optional<CloseReason> ended() const { return ended_; }
 
-  // A client that floods is not read again before this.
-  Time quiet_until() const { return quiet_until_; }
+  // The client's next message should not be read before this. kNever while the broker is behind
+  // with this socket's earlier ones, which is how a publishing client is slowed.
+  Time read_at() const;
 
  private:
-  // One message from the client.
-  struct Exchange {
-    struct Slot {
-      std::string id;
-      std::string reply;
-      bool forwarded = false;  // Whether its reply comes from the next of `commands`.
-    };
-
-    bool batch = false;
-    std::vector<Slot> slots;
-    v1::Commands commands;
-    Time deadline;
-  };
-
   bool active() const { return !ended_ && !doomed_; }
   ConnectionId id() const { return {host_.options.boot_id, number_}; }
 
   bool AdmitRequest(size_t bytes, Now now);
-  std::string Handle(const RpcRequest& request, v1::Commands& commands);
-  void Reply(const Exchange& exchange);
+  void Penalize(size_t bytes, Now now);
+  void Handle(const RpcRequest& request, const RpcMessage& message, PendingMessage& pending,
+              Now now);
+  void Add(Translation translation, std::string_view id, std::string_view error_id,
+           PendingMessage& pending, Now now);
+  void Submit(PendingMessage pending, Now now);
   void Send(std::string_view json);
 
   void OnResults(const v1::Results& results, Now now);
+  void OnReport(const v1::Report& report);
   void SettleOverdue(Now now);
-  void Complete(const v1::Results& results);
-  std::string Apply(const v1::Command& command, const v1::Result& result, std::string_view id);
+  void Complete(const v1::Results& results, Now now);
+  const v1::Result& Apply(const v1::Command& command, const v1::Result& result);
   void Reconcile(const v1::Result& result, Now now);
   bool AwaitsSubscribe(std::string_view topic) const;
 
+  void Doom(Now now);
   void HoldAutomaticTopics();
   void Restore();
 
@@ -104,9 +100,12 @@ class Session {
   uint64_t number_;
   v1::Principal who_;
   Subscriptions subscriptions_;
-  std::list<Exchange> pending_;  // Waiting for the broker, oldest first.
+  // Waiting for results, and for reports after those. Both are oldest first.
+  std::list<PendingMessage> pending_;
+  std::list<PendingMessage> reporting_;
   uint64_t last_group_ = 0;
   TokenBucket requests_;
+  TokenBucket published_bytes_;
   Time quiet_until_;
   Time expiry_;
   Time give_up_at_ = kNever;  // Set while the broker does not know this socket.

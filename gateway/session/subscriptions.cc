@@ -8,6 +8,8 @@ namespace belfry {
 
 void Subscriptions::Hold(std::string_view topic) { MakeLive(topic); }
 
+void Subscriptions::HoldForBackend(std::string_view topic) { MakeLive(topic).by_backend = true; }
+
 void Subscriptions::HoldAutomatic(std::string_view topic) { MakeLive(topic).automatic = true; }
 
 bool Subscriptions::Holds(std::string_view topic) const {
@@ -46,6 +48,7 @@ std::vector<v1::Command> Subscriptions::Restorations() const {
     v1::Command& command = commands.emplace_back();
     command.set_topic(topic);
     command.mutable_subscribe()->set_restored(true);
+    command.mutable_subscribe()->set_by_backend(state.by_backend);
   }
   return commands;
 }

@@ -18,6 +18,7 @@ class Subscriptions {
 
   // These make a topic live. One that was suspended gets its gap.
   void Hold(std::string_view topic);
+  void HoldForBackend(std::string_view topic);
   void HoldAutomatic(std::string_view topic);
 
   // These three pass over automatic topics.
@@ -37,6 +38,7 @@ class Subscriptions {
  private:
   struct State {
     bool automatic = false;
+    bool by_backend = false;
     bool suspended = false;
     bool missed = false;
   };

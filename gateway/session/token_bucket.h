@@ -15,12 +15,12 @@ class TokenBucket {
     double burst;
   };
 
-  // Takes `amount` if all of it is there.
+  // Takes `amount` if all of it is there. A full bucket gives any amount, and goes into debt.
   bool Take(double amount, Rate rate, Time now) {
     const double earned = std::chrono::duration<double>(now - updated_).count() * rate.per_second;
     used_ = std::max(0.0, used_ - earned);
     updated_ = now;
-    if (used_ + amount > rate.burst) return false;
+    if (used_ > 0 && used_ + amount > rate.burst) return false;
     used_ += amount;
     return true;
   }

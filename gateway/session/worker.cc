@@ -4,6 +4,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 
+#include "common/wire.h"
 #include "gateway/session/connection.h"
 
 namespace belfry {
@@ -12,7 +13,6 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-constexpr seconds kAnswerTime{5};
 constexpr size_t kEnvelopeBytes = 4096;  // What a message may have beyond its body.
 
 v1::Down Unavailable() {
@@ -28,7 +28,7 @@ Worker::Worker(const WorkerOptions& options, uint64_t index, Link& link)
         Run();
       }) {}
 
-Worker::~Worker() { Stop(); }
+Worker::~Worker() = default;
 
 void Worker::OnLinkEvent(const Link::Event& event) {
   asio::post(io_, [this, event]() mutable { incoming_.push_back(std::move(event)); });
@@ -100,6 +100,9 @@ void Worker::Turn(Time now) {
     TakeIn();
   }
   host_.fanout.Flush();
+  for (; receipts_.size() > (receipt_unfinished_ ? 1 : 0); receipts_.pop_front()) {
+    *host_.ToBroker(0).mutable_receipt() = receipts_.front();
+  }
   for (const uint64_t number : std::exchange(finished_, {})) connections_.erase(number);
   for (Connection* connection : std::exchange(marked_, {})) {
     if (!connection->Review()) finished_.push_back(connection->number());
@@ -125,6 +128,8 @@ bool Worker::Take(const Link::Linked& linked, Now) {
 bool Worker::Take(const Link::Lost&, Now now) {
   host_.linked = false;
   host_.outgoing.Clear();
+  // A new broker counts receipts from the start again. Fan-out still points at these.
+  for (v1::Receipt& receipt : receipts_) receipt.set_id(0);
   for (const auto& [number, question] : std::exchange(questions_, {})) {
     question.answer(Unavailable());
   }
@@ -134,24 +139,43 @@ bool Worker::Take(const Link::Lost&, Now now) {
 
 bool Worker::Take(const Link::Items& items, Now now) {
   for (; next_item_ < items->items_size(); ++next_item_) {
+    if (host_.fanout.full()) return false;
     const v1::Down& item = items->items(next_item_);
+    if (item.receipt() != 0 && next_topic_ == 0) receipts_.emplace_back().set_id(item.receipt());
     if (!item.has_publication()) {
       Route(item, now);
-      continue;
+    } else if (!Publish(item.publication(), item.receipt() == 0 ? nullptr : &receipts_.back())) {
+      receipt_unfinished_ = item.receipt() != 0;
+      return false;
     }
-    const v1::Publication& publication = item.publication();
-    for (; next_topic_ < publication.topics_size(); ++next_topic_) {
-      if (host_.fanout.full()) return false;
-      host_.fanout.Publish(publication, publication.topics(next_topic_), nullptr);
-    }
-    next_topic_ = 0;
+    receipt_unfinished_ = false;
   }
   next_item_ = 0;
   return true;
 }
 
+bool Worker::Publish(const v1::Publication& publication, v1::Receipt* receipt) {
+  Connection* excluded = nullptr;
+  if (publication.excluded_gateway() == options_.session.boot_id) {
+    const auto found = connections_.find(publication.excluded_connection());
+    if (found != connections_.end()) excluded = found->second.get();
+  }
+  for (; next_topic_ < publication.topics_size(); ++next_topic_) {
+    if (host_.fanout.full()) return false;
+    host_.fanout.Publish(publication, publication.topics(next_topic_), excluded, receipt);
+  }
+  next_topic_ = 0;
+  return true;
+}
+
 // Every worker sees every item, and passes over those for the others' sockets.
 void Worker::Route(const v1::Down& item, Now now) {
+  if (item.has_members_changed()) {
+    for (Recipient* member : host_.fanout.MembersOf(item.members_changed())) {
+      static_cast<Connection*>(member)->Touch().OnMembersChanged(item.members_changed(), now);
+    }
+    return;
+  }
   if (const auto found = connections_.find(item.connection()); found != connections_.end()) {
     return found->second->Touch().OnBroker(item, now);
   }

@@ -38,13 +38,14 @@ class Worker {
   using Answer = std::function<void(const v1::Down&)>;
 
   Worker(const WorkerOptions& options, uint64_t index, Link& link);
-  ~Worker();
+  ~Worker();  // Call Stop first.
 
   // For any thread.
   Executor executor() { return io_.get_executor(); }
   void OnLinkEvent(const Link::Event& event);
-  // Closes every socket with 1012, and ends the thread once they have gone or after two seconds.
+  // Closes every socket with 1012. The thread ends once they have gone, or after two seconds.
   void Stop();
+  void Join() { thread_.join(); }
 
   // The rest is for the worker's own thread.
 
@@ -76,6 +77,7 @@ class Worker {
   bool Take(const Link::Linked& linked, Now now);
   bool Take(const Link::Lost& lost, Now now);
   bool Take(const Link::Items& items, Now now);
+  bool Publish(const v1::Publication& publication, v1::Receipt* receipt);
   void Route(const v1::Down& item, Now now);
   void GiveUpOn(uint64_t number);
 
@@ -86,8 +88,10 @@ class Worker {
   Pacer pacer_;
 
   std::deque<Link::Event> incoming_;
-  int next_item_ = 0;   // In the first of `incoming_`.
-  int next_topic_ = 0;  // In that item.
+  int next_item_ = 0;                 // In the first of `incoming_`.
+  int next_topic_ = 0;                // In that item.
+  std::deque<v1::Receipt> receipts_;  // To send after the next flush.
+  bool receipt_unfinished_ = false;   // The last of them is for an item that is partly done.
   uint64_t epoch_ = 0;
   std::optional<v1::BrokerHello> broker_;
 

@@ -3,9 +3,19 @@
 const queued = [];
 
 // Publishing from inside a socket's handler makes Bun send each message by itself.
-function drain() {
-  for (const lines of queued.splice(0)) {
-    for (let i = 0; i + 1 < lines.length; i += 2) server.publish(lines[i], lines[i + 1]);
+function later(work) {
+  if (queued.push(work) === 1) setImmediate(() => queued.splice(0).forEach((each) => each()));
+}
+
+function publishLines(text) {
+  const lines = text.split("\n");
+  for (let i = 0; i + 1 < lines.length; i += 2) server.publish(lines[i], lines[i + 1]);
+}
+
+function publishFrames(bytes, size) {
+  for (let at = 0; at < bytes.length; at += size) {
+    const topic = bytes.toString("latin1", at + 2, at + 2 + bytes[at + 1]);
+    server.publish(topic, bytes.subarray(at, at + size));
   }
 }
 
@@ -13,15 +23,16 @@ const server = Bun.serve({
   hostname: "127.0.0.1",
   port: 0,
   fetch(request) {
-    server.upgrade(request, { data: request.url.endsWith("/publish") });
+    server.upgrade(request, { data: { frameBytes: Number(request.url.split("=")[1]) } });
   },
   websocket: {
     message(socket, message) {
-      if (socket.data) {
-        if (queued.push(message.split("\n")) === 1) setImmediate(drain);
-        return;
-      }
+      const { frameBytes, topic } = socket.data;
+      if (topic) return later(() => socket.publish(topic, message));
+      if (frameBytes && typeof message === "string") return later(() => publishLines(message));
+      if (frameBytes) return later(() => publishFrames(message, frameBytes));
       const { id, params } = JSON.parse(message);
+      socket.data.topic = params.topic;
       socket.subscribe(params.topic);
       socket.send(JSON.stringify({ jsonrpc: "2.0", id, result: { subscribed: params.topic } }));
     },

@@ -18,7 +18,7 @@
 #include "tests/bench/subscribers.h"
 
 // NOLINTBEGIN: what the macro expands to is abseil's.
-ABSL_FLAG(std::string, mode, "saturate", "saturate, quiet or idle");
+ABSL_FLAG(std::string, mode, "saturate", "saturate, rooms, crowd, quiet or idle");
 ABSL_FLAG(std::string, peer, "belfry", "belfry, bun or nats");
 ABSL_FLAG(std::string, subscribe_at, "", "host:port for the WebSockets");
 ABSL_FLAG(std::string, publish_at, "", "host:port for the publisher");
@@ -27,8 +27,9 @@ ABSL_FLAG(std::string, jwt_secret, "", "a throwaway secret");
 ABSL_FLAG(uint32_t, topics, 1, "how many topics");
 ABSL_FLAG(uint32_t, sockets_per_topic, 1, "how many sockets hold each");
 ABSL_FLAG(size_t, body_bytes, 200, "the size of a body");
-ABSL_FLAG(uint32_t, window, 256, "saturate: undelivered events allowed for each topic");
-ABSL_FLAG(double, seconds, 3, "saturate: how long to publish");
+ABSL_FLAG(bool, binary, false, "whether bodies are binary");
+ABSL_FLAG(uint32_t, window, 256, "undelivered events allowed for each topic");
+ABSL_FLAG(double, seconds, 3, "how long to publish");
 ABSL_FLAG(uint32_t, samples, 9, "quiet: how many events to time");
 // NOLINTEND
 
@@ -48,6 +49,19 @@ void AwaitDeliveries(Subscribers& subscribers, uint64_t total) {
     throw std::runtime_error(
         fmt::format("lost: {} of {} deliveries arrived", subscribers.delivered(), total));
   }
+}
+
+void ReportThroughput(const Subscribers& subscribers, Time start) {
+  Report(fmt::format(R"({{"deliveries":{},"seconds":{}}})", subscribers.delivered(),
+                     Seconds(Clock::now() - start).count()));
+}
+
+// In milliseconds, for a workload with one socket.
+double TimeOneEvent(Publisher& publisher, Subscribers& subscribers, uint32_t number) {
+  const Time start = Clock::now();
+  publisher.Publish(number, number + 1);
+  AwaitDeliveries(subscribers, number + 1);
+  return Seconds(Clock::now() - start).count() * 1000;
 }
 
 // Publishes as fast as deliveries arrive, with a bounded number of events in flight.
@@ -90,8 +104,48 @@ void Saturate(const Workload& workload, Subscribers& subscribers) {
     subscribers.Poll(milliseconds(1));
   }
   AwaitDeliveries(subscribers, uint64_t{published.get()} * workload.sockets_per_topic);
-  Report(fmt::format(R"({{"deliveries":{},"seconds":{}}})", subscribers.delivered(),
-                     Seconds(Clock::now() - start).count()));
+  ReportThroughput(subscribers, start);
+}
+
+// The members publish in rotation, one message to a send, with a bounded number in flight.
+void Rooms(const Workload& workload, Subscribers& subscribers) {
+  const uint64_t window = uint64_t{absl::GetFlag(FLAGS_window)} * workload.topics;
+  const uint64_t others = workload.sockets_per_topic - 1;
+  uint64_t sent = 0;
+  Report(R"({"started":true})");
+  const Time start = Clock::now();
+  while (Clock::now() - start < Seconds(absl::GetFlag(FLAGS_seconds))) {
+    for (const uint64_t limit = subscribers.delivered() / others + window; sent < limit; ++sent) {
+      const uint32_t socket = sent % workload.sockets();
+      subscribers.Send(socket, workload.MemberMessage(socket, sent / workload.sockets()));
+    }
+    subscribers.Poll(milliseconds(100));
+  }
+  AwaitDeliveries(subscribers, sent * others);
+  ReportThroughput(subscribers, start);
+}
+
+// Everybody enters one room at once, while events on another topic are timed.
+void Crowd(const Workload& workload, Subscribers& crowd) {
+  Workload aside = workload;
+  aside.source = Source::kBackend;
+  aside.sockets_per_topic = 1;
+  Subscribers bystander(aside);
+  const auto publisher = Publisher::Connect(aside);
+
+  const Time start = Clock::now();
+  std::future<double> entered = std::async(std::launch::async, [&] {
+    const uint64_t size = workload.sockets();
+    for (uint32_t socket = 0; socket < size; ++socket) crowd.Subscribe(socket);
+    // A reply for each, and each join for everybody who is in by then.
+    AwaitDeliveries(crowd, size + size * (size + 1) / 2);
+    return Seconds(Clock::now() - start).count();
+  });
+  double worst = 0;
+  for (uint32_t number = 0; entered.wait_for(milliseconds(5)) != std::future_status::ready;) {
+    worst = std::max(worst, TimeOneEvent(*publisher, bystander, number++));
+  }
+  Report(fmt::format(R"({{"seconds":{},"worst_ms":{}}})", entered.get(), worst));
 }
 
 // Times single events, each after 1 to 3 s in which nothing happened.
@@ -101,10 +155,7 @@ void Quiet(const Workload& workload, Subscribers& subscribers) {
   std::vector<double> delays;
   for (uint32_t number = 0; number < absl::GetFlag(FLAGS_samples); ++number) {
     std::this_thread::sleep_for(milliseconds(std::uniform_int_distribution(1000, 3000)(random)));
-    const Time start = Clock::now();
-    publisher->Publish(number, number + 1);
-    AwaitDeliveries(subscribers, uint64_t{number + 1} * workload.sockets_per_topic);
-    delays.push_back(Seconds(Clock::now() - start).count() * 1000);
+    delays.push_back(TimeOneEvent(*publisher, subscribers, number));
   }
   Report(fmt::format(R"({{"delays_ms":[{}]}})", fmt::join(delays, ",")));
 }
@@ -119,6 +170,7 @@ void Idle(Subscribers& subscribers) {
 
 void Run() {
   const std::string peer = absl::GetFlag(FLAGS_peer);
+  const std::string mode = absl::GetFlag(FLAGS_mode);
   const Workload workload{
       .peer = peer == "bun"    ? Peer::kBun
               : peer == "nats" ? Peer::kNats
@@ -130,10 +182,15 @@ void Run() {
       .topics = absl::GetFlag(FLAGS_topics),
       .sockets_per_topic = absl::GetFlag(FLAGS_sockets_per_topic),
       .body_bytes = absl::GetFlag(FLAGS_body_bytes),
+      .source = mode == "rooms"   ? Source::kMembers
+                : mode == "crowd" ? Source::kPresence
+                                  : Source::kBackend,
+      .binary = absl::GetFlag(FLAGS_binary),
   };
   Subscribers subscribers(workload);
-  const std::string mode = absl::GetFlag(FLAGS_mode);
   if (mode == "saturate") return Saturate(workload, subscribers);
+  if (mode == "rooms") return Rooms(workload, subscribers);
+  if (mode == "crowd") return Crowd(workload, subscribers);
   if (mode == "quiet") return Quiet(workload, subscribers);
   if (mode == "idle") return Idle(subscribers);
   throw std::invalid_argument("unknown --mode");

@@ -66,3 +66,11 @@ export function quietDelay(peer, flags) {
     return { value: median(delays), worst: Math.max(...delays) };
   });
 }
+
+/** The worst delay, in milliseconds, on another topic while a crowd enters a room. */
+export function crowdDelay(peer, flags) {
+  return underLoad(peer, { mode: "crowd", ...flags }, async ({ report }) => {
+    const { seconds, worst_ms: value } = await report("seconds");
+    return { value, seconds };
+  });
+}

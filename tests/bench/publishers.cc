@@ -28,9 +28,10 @@ class BelfryPublisher final : public Publisher {
     batch_.Clear();
     for (uint32_t number = first; number < end; ++number) {
       v1::PublishRequest& publication = *batch_.add_publications();
-      publication.add_topics(Workload::TopicName(number % workload_.topics));
+      publication.add_topics(workload_.TopicName(number));
       publication.set_event("tick");
-      publication.set_json(workload_.Body(number));
+      *(workload_.binary ? publication.mutable_binary() : publication.mutable_json()) =
+          workload_.Body(number);
     }
     stream_->Write(ToBuffer(batch_.SerializeAsString()), this);
     Await();
@@ -61,20 +62,21 @@ class BelfryPublisher final : public Publisher {
   int unanswered_ = 0;
 };
 
-// One WebSocket message for each batch: lines that alternate between a topic and its frame.
+// One WebSocket message for each batch: lines that alternate between a topic and its frame, or
+// binary frames end to end.
 class BunPublisher final : public Publisher {
  public:
   explicit BunPublisher(const Workload& workload) : workload_(workload), tcp_(workload.publish_at) {
-    tcp_.OpenWebSocket("/publish");
+    tcp_.OpenWebSocket(fmt::format("/publish?frame_bytes={}", workload.Frame(0).size()));
   }
 
   void Publish(uint32_t first, uint32_t end) override {
     std::string lines;
     for (uint32_t number = first; number < end; ++number) {
-      lines += Workload::TopicName(number % workload_.topics) + '\n';
-      lines += workload_.Frame(number) + '\n';
+      const std::string frame = workload_.Frame(number);
+      lines += workload_.binary ? frame : workload_.TopicName(number) + '\n' + frame + '\n';
     }
-    tcp_.WriteMessage(lines);
+    tcp_.WriteMessage(lines, workload_.binary);
   }
 
  private:
@@ -94,8 +96,8 @@ class NatsPublisher final : public Publisher {
     std::string commands;
     for (uint32_t number = first; number < end; ++number) {
       const std::string frame = workload_.Frame(number);
-      commands += fmt::format("PUB {} {}\r\n{}\r\n", Workload::TopicName(number % workload_.topics),
-                              frame.size(), frame);
+      commands +=
+          fmt::format("PUB {} {}\r\n{}\r\n", workload_.TopicName(number), frame.size(), frame);
     }
     tcp_.Write(commands);
   }

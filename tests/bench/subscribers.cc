@@ -8,6 +8,7 @@
 #include <charconv>
 #include <ctime>
 #include <stdexcept>
+#include <utility>
 
 #include "absl/strings/escaping.h"
 
@@ -34,8 +35,9 @@ std::string AdminToken(const std::string& secret, uint32_t user) {
 
 Subscribers::Subscribers(const Workload& workload)
     : workload_(workload), epoll_(epoll_create1(0)), buffer_(kBufferBytes) {
-  for (uint32_t i = 0; i < workload.topics * workload.sockets_per_topic; ++i) {
+  for (uint32_t i = 0; i < workload.sockets(); ++i) {
     Socket& socket = sockets_.emplace_back(workload.subscribe_at, i % workload.topics);
+    if (workload.source == Source::kMembers) socket.rounds.resize(workload.sockets_per_topic);
     SignIn(socket, i);
     epoll_event interest{.events = EPOLLIN, .data = {.ptr = &socket}};
     epoll_ctl(epoll_, EPOLL_CTL_ADD, socket.tcp.fd(), &interest);
@@ -45,7 +47,7 @@ Subscribers::Subscribers(const Workload& workload)
 Subscribers::~Subscribers() { close(epoll_); }
 
 void Subscribers::SignIn(const Socket& socket, uint32_t index) const {
-  const std::string topic = Workload::TopicName(index % workload_.topics);
+  const std::string topic = workload_.TopicName(index);
   if (workload_.peer == Peer::kNats) {
     socket.tcp.OpenWebSocket("/");
     socket.tcp.WriteMessage(
@@ -55,9 +57,16 @@ void Subscribers::SignIn(const Socket& socket, uint32_t index) const {
   }
   socket.tcp.OpenWebSocket("/api/rt/ws", fmt::format("Authorization: Bearer {}\r\n",
                                                      AdminToken(workload_.jwt_secret, index)));
-  socket.tcp.WriteMessage(fmt::format(
-      R"({{"jsonrpc":"2.0","id":1,"method":"rt.subscribe","params":{{"topic":"{}"}}}})", topic));
+  if (workload_.source == Source::kPresence) return;
+  Subscribe(index);
   socket.tcp.ReadUntil(R"("subscribed")");
+}
+
+void Subscribers::Subscribe(uint32_t socket) const {
+  Send(
+      socket,
+      fmt::format(R"({{"jsonrpc":"2.0","id":1,"method":"rt.subscribe","params":{{"topic":"{}"}}}})",
+                  workload_.TopicName(socket)));
 }
 
 bool Subscribers::Poll(std::chrono::milliseconds patience) {
@@ -115,17 +124,23 @@ std::string_view Subscribers::TakeNats(Socket& socket, std::string_view bytes) {
 }
 
 void Subscribers::Check(Socket& socket, std::string_view message) {
-  // Every message of a run has the same layout.
-  if (stamp_offset_ == 0)
-    stamp_offset_ = message.find(Workload::kStampKey) + Workload::kStampKey.size();
-  const uint64_t stamp = Workload::Stamp(socket.expected);
-  if (message.size() < std::max(workload_.body_bytes, stamp_offset_ + sizeof(stamp)) ||
-      std::memcmp(message.data() + stamp_offset_, &stamp, sizeof(stamp)) != 0) {
-    throw std::runtime_error(fmt::format("lost or reordered: expected event {}, got {}",
-                                         socket.expected, message.substr(0, 140)));
-  }
-  socket.expected += workload_.topics;
   ++delivered_;
+  if (workload_.source == Source::kPresence) return;
+  // Every message of a run has the same layout.
+  if (stamp_offset_ == 0) {
+    stamp_offset_ = message.find(Workload::kStampKey) + Workload::kStampKey.size();
+  }
+  if (message.size() >= std::max(workload_.body_bytes, stamp_offset_ + sizeof(uint64_t))) {
+    uint32_t expected = std::exchange(socket.expected, socket.expected + workload_.topics);
+    if (workload_.source == Source::kMembers) {
+      const uint32_t member = (message[stamp_offset_] - 'a') | (message[stamp_offset_ + 1] - 'a')
+                                                                   << 4;
+      expected = socket.rounds.at(member)++ * Workload::kMaxMembers + member;
+    }
+    const uint64_t stamp = Workload::Stamp(expected);
+    if (std::memcmp(message.data() + stamp_offset_, &stamp, sizeof(stamp)) == 0) return;
+  }
+  throw std::runtime_error(fmt::format("lost or reordered before {}", message.substr(0, 140)));
 }
 
 }  // namespace belfry::bench

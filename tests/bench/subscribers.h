@@ -16,12 +16,17 @@ namespace belfry::bench {
 // repeated or out of order, and when a socket closes.
 class Subscribers {
  public:
-  // Returns once every socket has signed in and subscribed.
+  // Returns once every socket has signed in and, unless the source is kPresence, subscribed.
   explicit Subscribers(const Workload& workload);
   ~Subscribers();
 
   // Reads what has arrived, waiting up to `patience` for it. False if nothing did.
   bool Poll(std::chrono::milliseconds patience);
+
+  void Send(uint32_t socket, std::string_view text) const {
+    sockets_[socket].tcp.WriteMessage(text);
+  }
+  void Subscribe(uint32_t socket) const;
 
   uint64_t delivered() const { return delivered_; }
 
@@ -29,6 +34,7 @@ class Subscribers {
   struct Socket {
     Tcp tcp;
     uint32_t expected;
+    std::vector<uint32_t> rounds;  // The next from each member of its room.
     std::string partial_frame;
     std::string partial_nats;  // NATS's messages do not line up with its frames.
 

@@ -1,9 +1,9 @@
 // Starts each system under test, all of its processes pinned to one CPU.
 
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Cluster } from "../support/cluster.js";
+import { NAMESPACES, file } from "../support/files.js";
 import { Process, ROOT, installed } from "../support/process.js";
 
 const [serverCpu, loadCpu] = readFileSync("/proc/self/status", "utf8")
@@ -19,7 +19,7 @@ export const ON_LOAD_CPU = ["taskset", "-c", String(loadCpu)];
 
 async function belfry() {
   const cluster = new Cluster({ prefix: ON_SERVER_CPU });
-  const broker = await cluster.startBroker();
+  const broker = await cluster.startBroker(NAMESPACES);
   const gateway = await cluster.startGateway({ THREADS: "" });
   return {
     processes: [broker, gateway],
@@ -41,13 +41,13 @@ async function bun() {
 }
 
 async function nats() {
-  const folder = mkdtempSync(join(tmpdir(), "belfry-bench-"));
-  const config = join(folder, "nats.conf");
-  writeFileSync(config, "listen: 127.0.0.1:-1\nwebsocket { listen: 127.0.0.1:-1, no_tls: true }\n");
+  const config = file(
+    "nats.conf",
+    "listen: 127.0.0.1:-1\nwebsocket { listen: 127.0.0.1:-1, no_tls: true }\n",
+  );
   const server = new Process([...ON_SERVER_CPU, "nats-server", "-c", config]);
   const [, subscribeAt] = await server.logged(/websocket clients on ws:\/\/(\S+)/);
   const [, publishAt] = await server.logged(/client connections on (\S+)/);
-  rmSync(folder, { recursive: true });
   return { processes: [server], subscribeAt, publishAt, stop: () => server.kill() };
 }
 

@@ -10,8 +10,13 @@ namespace belfry::bench {
 
 enum class Peer : uint8_t { kBelfry, kBun, kNats };
 
-// What is sent, and who must get it. Event n goes to topic n modulo `topics`, and each socket holds
-// one topic.
+enum class Source : uint8_t {
+  kBackend,   // Event n goes to topic n modulo `topics`.
+  kMembers,   // Each socket publishes to the others that hold its topic.
+  kPresence,  // The sockets enter one room, when told to.
+};
+
+// What is sent, and who must get it. Each socket holds one topic.
 struct Workload {
   Peer peer;
   std::string subscribe_at;  // host:port
@@ -21,6 +26,11 @@ struct Workload {
   uint32_t topics;
   uint32_t sockets_per_topic;
   size_t body_bytes;
+  Source source;
+  bool binary;
+
+  // The low bits of a member's event number say which member of its room sent it.
+  static constexpr uint32_t kMaxMembers = 256;
 
   static constexpr std::string_view kStampKey = R"("n":")";
 
@@ -33,7 +43,14 @@ struct Workload {
     return bits + 0x6161616161616161;
   }
 
-  static std::string TopicName(uint32_t index) { return fmt::format("job:t{:05}", index); }
+  uint32_t sockets() const { return topics * sockets_per_topic; }
+
+  std::string TopicName(uint32_t index) const {
+    const std::string_view kind = source == Source::kBackend   ? "job"
+                                  : source == Source::kMembers ? "chat"
+                                                               : "room";
+    return fmt::format("{}:t{:05}", kind, index % topics);
+  }
 
   std::string Body(uint32_t number) const {
     const uint64_t stamp = Stamp(number);
@@ -45,9 +62,27 @@ struct Workload {
 
   // What Belfry's subscribers get. The peers are handed it ready-made.
   std::string Frame(uint32_t number) const {
+    const std::string topic = TopicName(number);
+    if (binary) return std::string{'\0', static_cast<char>(topic.size())} + topic + Body(number);
+    return Envelope("rt.event", topic, "tick", number, "");
+  }
+
+  // What a member sends. Bun passes it on as it is, so it looks like what Belfry would make of it.
+  std::string MemberMessage(uint32_t socket, uint32_t round) const {
+    const uint32_t number = round * kMaxMembers + socket / topics;
+    if (peer == Peer::kBelfry) {
+      return Envelope("rt.publish", TopicName(socket), "client-say", number,
+                      R"(,"exclude_self":true)");
+    }
+    return Envelope("rt.event", TopicName(socket), "client-say", number,
+                    fmt::format(R"(,"from":{{"user":"{0:036}","connection":"{0:021}"}})", socket));
+  }
+
+  std::string Envelope(std::string_view method, std::string_view topic, std::string_view event,
+                       uint32_t number, std::string_view more) const {
     return fmt::format(
-        R"({{"jsonrpc":"2.0","method":"rt.event","params":{{"topic":"{}","event":"tick","data":{}}}}})",
-        TopicName(number % topics), Body(number));
+        R"({{"jsonrpc":"2.0","method":"{}","params":{{"topic":"{}","event":"{}","data":{}{}}}}})",
+        method, topic, event, Body(number), more);
   }
 };
 

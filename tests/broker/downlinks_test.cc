@@ -70,7 +70,7 @@ TEST_F(DownlinksTest, OnlyAStalledGatewayIsCutForWeight) {
 }
 
 TEST_F(DownlinksTest, WaitingPublishersTakeTurnsAndAreBounded) {
-  Intake intake(links_);
+  Intake intake([this] { return links_.congested(); });
   Queue(kWindow);
   std::string order;
   const auto job = [&](char name, int steps) {

@@ -47,7 +47,7 @@ class HubTest : public testing::Test {
   }
 
   SlowAuthorizer authorizer_;
-  Bus bus_{{.limits = {8, 8}, .max_event_bytes = 100}, authorizer_};
+  Bus bus_{{.rules = {.max_event_bytes = 100}, .limits = {8, 8}}, authorizer_};
 };
 
 TEST_F(HubTest, GatesAreAskedTogetherAndAppliedInOrder) {

@@ -34,9 +34,10 @@ struct Model {
   }
 };
 
-Counts ToCounts(std::span<const Registry::Share> shares) {
+Counts ToCounts(const Registry::Audience& audience) {
   Counts counts;
-  for (const auto [gateway, sockets] : shares) EXPECT_TRUE(counts.emplace(gateway, sockets).second);
+  for (const auto [gateway, sockets] : audience.shares)
+    EXPECT_TRUE(counts.emplace(gateway, sockets).second);
   return counts;
 }
 
@@ -49,9 +50,9 @@ void ExpectSame(const Registry& registry, const Model& model) {
     ++by_user[user][id.gateway];
     by_gateway[id.gateway].push_back(id);
   }
-  ASSERT_EQ(registry.connections(), model.users.size());
+  ASSERT_EQ(registry.connections().size(), model.users.size());
   ASSERT_EQ(registry.subscriptions(), model.held.size());
-  ASSERT_EQ(registry.topics(), by_topic.size());
+  ASSERT_EQ(registry.topics().size(), by_topic.size());
   for (uint64_t i = 0; i < 6; ++i) {
     const std::string name = std::to_string(i);
     ASSERT_EQ(ToCounts(registry.Subscribers(name)), by_topic[name]);
@@ -79,7 +80,7 @@ TEST(Registry, AgreesWithATrivialModel) {
         model.Close(id);
       } else if (roll < 16) {
         const Outcome expected = model.Subscribe(id, name);
-        ASSERT_EQ(registry.Subscribe(id, name), expected);
+        ASSERT_EQ(registry.Subscribe(id, name, /*by_backend=*/false), expected);
         outcomes.insert(expected);
       } else {
         ASSERT_EQ(registry.Unsubscribe(id, name), model.held.erase({id, name}) == 1);

@@ -1,18 +1,9 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { API_KEY, Cluster, GATEWAY_KEY, JWT_SECRET, variables } from "../support/cluster.js";
+import { file, scratch } from "../support/files.js";
 import { Process, binary, eventually } from "../support/process.js";
-
-const folder = mkdtempSync(join(tmpdir(), "belfry-test-"));
-after(() => rmSync(folder, { recursive: true }));
-
-function file(name, contents) {
-  writeFileSync(join(folder, name), contents);
-  return join(folder, name);
-}
 
 async function failedStart(name, settings, flags = []) {
   const base = {
@@ -47,8 +38,8 @@ test("a bad setting ends the start with one line that names it", async () => {
     ["broker", "API_KEYS_FILE", file("both", "key")],
     ["gateway", "GATEWAY_KEY", ""],
     ["gateway", "JWT_SECRET", "short-secret"],
-    ["gateway", "JWT_SECRET_FILE", join(folder, "missing")],
-    ["gateway", "JWT_SECRET_FILE", folder],
+    ["gateway", "JWT_SECRET_FILE", join(scratch, "missing")],
+    ["gateway", "JWT_SECRET_FILE", scratch],
     ["gateway", "JWT_SECRET_FILE", file("empty", "\n")],
     ["gateway", "JWT_SECRET_FILE", file("utf16", Buffer.from(`\ufeff${JWT_SECRET}`, "utf16le"))],
     ["gateway", "MESSAGEBUS_ENABLE", "perhaps"],
@@ -103,4 +94,51 @@ test("a gateway with the wrong key is alive, unready, and says why", async (t) =
   assert.equal((await fetch(`${gateway.admin}/healthz`)).status, 200);
   assert.equal((await fetch(`${gateway.admin}/readyz`)).status, 503);
   assert.equal((await fetch(`${cluster.broker.admin}/readyz`)).status, 200);
+});
+
+test("a mistake in the namespaces file stops the start and says where", async () => {
+  const room = '{"name":"room","gate":"public"}';
+  const second = (entry) => `{"namespaces":[${room},\n${entry}]}`;
+  for (const [contents, message] of [
+    [
+      second('{"name":"a","gate":"public","presense":true}'),
+      /namespaces\[1\]: unknown key "presense"/,
+    ],
+    [second('{"name":"a","gate":"Public"}'), /namespaces\[1\].gate: unknown gate "Public"/],
+    [second('{"name":"a"}'), /namespaces\[1\].gate: is required/],
+    [second('{"gate":"admin"}'), /namespaces\[1\].name: is required/],
+    [
+      second('{"name":"a","gate":"admin","gate":"public"}'),
+      /namespaces\[1\]: "gate" is given twice/,
+    ],
+    [
+      second('{"name":"a","gate":"admin","presence":"true"}'),
+      /namespaces\[1\].presence: must be true/,
+    ],
+    [second('{"name":"folder","gate":"public"}'), /namespaces\[1\].name: "folder" is built in/],
+    [second('{"name":"a:b","gate":"public"}'), /namespaces\[1\].name: "a:b" must be/],
+    [second(room), /namespaces\[1\].name: "room" is defined twice/],
+    [second("7"), /namespaces\[1\]: must be an object/],
+    [second(""), /not valid JSON.*line 2/],
+    [`[${room}]`, /the top level: must be an object/],
+    ['{"namespace":[]}', /unknown key "namespace"/],
+    ["{}", /namespaces: is required/],
+    ["", /not valid JSON/],
+  ]) {
+    const line = await failedStart("broker", { NAMESPACES_FILE: file("bad.json", contents) });
+    assert.match(line, /BELFRY_NAMESPACES_FILE: in ".*bad.json"/);
+    assert.match(line, message);
+  }
+});
+
+test("the namespaces file may have a byte order mark and CRLF", async (t) => {
+  const contents = '\ufeff{\r\n"namespaces": [{"name": "room", "gate": "signed_in"}]\r\n}\r\n';
+  const cluster = await Cluster.start(t, {
+    broker: { NAMESPACES_FILE: file("crlf.json", contents) },
+  });
+  const client = await cluster.connect({ topics: ["room:a"] });
+  await assert.rejects(client.call("rt.publish", { topic: "room:a", event: "client-x" }), {
+    code: -32007,
+  });
+  await assert.rejects(client.call("rt.members", { topic: "room:a" }), { code: -32004 });
 });

@@ -48,6 +48,12 @@ export function method(name) {
   return definitions[`belfry.v1.${service}`][call];
 }
 
+export const unaryPaths = () =>
+  Object.values(definitions)
+    .flatMap((definition) => (definition.format ? [] : Object.values(definition)))
+    .filter((rpc) => !rpc.responseStream)
+    .map((rpc) => rpc.path);
+
 // A Buffer goes out as it is, so that a test can send what no library would write.
 const serializer =
   ({ requestSerialize }) =>
@@ -56,6 +62,7 @@ const serializer =
 
 export class Backend {
   #client;
+  #streams = [];
   #metadata = new grpc.Metadata();
 
   constructor(address, key) {
@@ -106,7 +113,37 @@ export class Backend {
     return stream;
   }
 
+  /** Every page of a listing. */
+  async pages(name, request) {
+    const pages = [];
+    do {
+      pages.push(await this.call(name, { ...request, page_token: pages.at(-1)?.next_page_token }));
+    } while (pages.at(-1).next_page_token);
+    return pages;
+  }
+
+  /** Resolves at `ready`. The later messages collect in `messages`. */
+  async watch(topics) {
+    const { path, requestSerialize, responseDeserialize } = method("Watch");
+    const stream = this.#client.makeServerStreamRequest(
+      path,
+      requestSerialize,
+      responseDeserialize,
+      { topics },
+      this.#metadata,
+    );
+    this.#streams.push(stream);
+    const messages = [];
+    await new Promise((resolve, reject) => {
+      stream
+        .on("error", reject)
+        .on("data", (message) => (message.ready ? resolve() : messages.push(message)));
+    });
+    return { stream, messages };
+  }
+
   close() {
+    for (const stream of this.#streams) stream.cancel();
     this.#client.close();
   }
 }

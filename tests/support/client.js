@@ -7,6 +7,11 @@ import { eventually } from "./process.js";
 
 export const request = (id, method, params) => ({ jsonrpc: "2.0", id, method, params });
 
+export function binaryFrame(flags, topic, payload) {
+  const name = Buffer.from(topic);
+  return Buffer.concat([Buffer.from([flags, name.length]), name, Buffer.from(payload)]);
+}
+
 export class Client {
   /** Every text frame so far, parsed, and as it arrived. */
   frames = [];
@@ -59,14 +64,19 @@ export class Client {
   }
 
   send(message) {
-    this.ws.send(typeof message === "string" ? message : JSON.stringify(message));
+    const asItIs = typeof message === "string" || Buffer.isBuffer(message);
+    this.ws.send(asItIs ? message : JSON.stringify(message));
   }
 
   /** Resolves to the whole reply. */
   ask(method, params) {
     const id = `c${++this.#lastId}`;
     this.send(request(id, method, params));
-    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+    let timer;
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(id, { resolve, reject });
+      timer = setTimeout(() => reject(new Error(`no reply to ${method}`)), 30_000);
+    }).finally(() => clearTimeout(timer));
   }
 
   /** Resolves to the result, or rejects with the error's fields. */
@@ -74,6 +84,10 @@ export class Client {
     const { result, error } = await this.ask(method, params);
     if (error) throw Object.assign(new Error(), error);
     return result;
+  }
+
+  async id() {
+    return (await this.call("rt.session")).connection;
   }
 
   subscribe(topic) {

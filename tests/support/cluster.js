@@ -99,6 +99,25 @@ export class Cluster {
     return client;
   }
 
+  async connectGuest(options) {
+    const { subprotocol } = await this.backend.call("MintTicket", { guest: true });
+    return this.connect({ ...options, protocols: [subprotocol] });
+  }
+
+  /** A link on which the test plays a gateway with one worker. */
+  fakeGateway(items) {
+    const link = this.newBackend(GATEWAY_KEY).stream("Link.Connect");
+    const hello = {
+      protocol: 1,
+      boot_id: 1,
+      window: 1 << 20,
+      max_connections_per_user: 9,
+      workers: 1,
+    };
+    link.write({ items: [{ hello }, ...items] });
+    return link;
+  }
+
   /** Waits until Stats has these values. */
   async expectStats(expected, timeout) {
     let stats;

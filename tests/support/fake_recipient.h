@@ -11,6 +11,8 @@ namespace belfry {
 // Keeps the payloads of the frames that it is given.
 class FakeRecipient final : public Recipient {
  public:
+  FakeRecipient() : Recipient(/*guest=*/false) {}
+
   bool Admit(size_t) override { return has_room; }
 
   void Deliver(std::string_view frames) override {

@@ -1,9 +1,7 @@
-#include "broker/api/bus_service.h"
-
-#include <fmt/format.h>
+#include <algorithm>
 #include <deque>
 
-#include "belfry/v1/bus.pb.h"
+#include "broker/api/bus_service.h"
 
 namespace belfry {
 namespace {
@@ -15,8 +13,13 @@ class BatchProgress {
   bool Advance(Bus& bus, const v1::PublishBatchRequest& batch) {
     constexpr int kItemsPerStep = 256;
     const int end = std::min(next_ + kItemsPerStep, batch.publications_size());
-    for (; next_ < end && !bus.downlinks.congested(); ++next_) {
-      Record(bus.publisher.Publish(batch.publications(next_)).status());
+    for (; next_ < end && !bus.intake.blocked(); ++next_) {
+      const v1::PublishRequest& request = batch.publications(next_);
+      const absl::Status status = request.report()
+                                      ? InvalidField("report", "only Publish can give one")
+                                      : bus.rules.Check(request, draft_);
+      if (status.ok()) bus.publisher.Send(draft_);
+      Record(status);
     }
     return next_ == batch.publications_size();
   }
@@ -35,13 +38,15 @@ class BatchProgress {
   }
 
   int next_ = 0;
+  Draft draft_;
   v1::PublishBatchResponse response_;
 };
 
 // Reads a batch only when the last one is published, which is what slows a publisher down.
 class PublishStream : public std::enable_shared_from_this<PublishStream> {
  public:
-  PublishStream(Bus& bus, std::shared_ptr<Call> call) : bus_(bus), call_(std::move(call)) {}
+  PublishStream(Loop& loop, Bus& bus, std::shared_ptr<Call> call)
+      : loop_(loop), bus_(bus), call_(std::move(call)) {}
 
   // Starts whatever can be started.
   void Pump() {
@@ -68,8 +73,11 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
       if (!progress.Advance(bus_, static_cast<const v1::PublishBatchRequest&>(*batch)))
         return false;
       replies_.push_back(progress.response().SerializeAsString());
-      busy_ = false;
-      Pump();
+      // Deferred, so that the links are written first: subscribers wait for those.
+      loop_.Defer([this, self] {
+        busy_ = false;
+        Pump();
+      });
       return true;
     };
     bus_.intake.Submit(/*bytes=*/0, std::move(step)).IgnoreError();
@@ -85,6 +93,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
     replies_.pop_front();
   }
 
+  Loop& loop_;
   Bus& bus_;
   std::shared_ptr<Call> call_;
   std::deque<std::string> replies_;
@@ -106,46 +115,32 @@ void Admit(Bus& bus, const Unary<Request, Response>& call, Step step) {
   if (!status.ok()) call.Answer(status);
 }
 
-absl::StatusOr<v1::PublishResponse> Publish(Bus& bus, const v1::PublishRequest& request) {
-  const absl::StatusOr<uint32_t> subscribers = bus.publisher.Publish(request);
-  if (!subscribers.ok()) return subscribers.status();
-  v1::PublishResponse response;
-  response.set_subscribers(*subscribers);
-  return response;
-}
-
-absl::StatusOr<v1::MintTicketResponse> MintTicket(Bus& bus, const v1::MintTicketRequest& request) {
-  if (!IsUserId(request.user())) {
-    return absl::InvalidArgumentError(fmt::format("user: must be {}", kUserIdRule));
+void Publish(Loop& loop, Bus& bus, const Unary<v1::PublishRequest, v1::PublishResponse>& call) {
+  Draft draft;
+  if (absl::Status status = bus.rules.Check(call.request(), draft); !status.ok()) {
+    return call.Answer(status);
   }
-  const Now now = Now::Read();
-  const absl::Time expiry =
-      request.has_expires_at() ? FromTimestamp(request.expires_at()) : now.wall + absl::Hours(1);
-  if (expiry <= now.wall) return absl::InvalidArgumentError("expires_at: must be in the future");
-  v1::Principal who;
-  who.set_user(CanonicalId(request.user()));
-  who.set_admin(request.admin());
-  *who.mutable_expires_at() = ToTimestamp(expiry);
-  *who.mutable_signed_in_at() = ToTimestamp(now.wall);
-  return bus.tickets.Mint(who, now);
-}
-
-v1::StatsResponse Stats(const Bus& bus) {
-  v1::StatsResponse stats;
-  stats.set_connections(bus.registry.connections());
-  stats.set_subscriptions(bus.registry.subscriptions());
-  stats.set_topics(bus.registry.topics());
-  stats.set_gateways(bus.downlinks.size());
-  return stats;
+  if (!call.request().report()) {
+    v1::PublishResponse response;
+    response.set_subscribers(bus.publisher.Send(draft).subscribers);
+    return call.Answer(response);
+  }
+  const uint64_t receipt =
+      bus.publisher.Send(draft, [call](const auto& response) { call.Answer(response); }).receipt;
+  // A partial report is worth more than DEADLINE_EXCEEDED, so leave it time to travel.
+  const Duration left = call.deadline() - Clock::now();
+  if (receipt == 0 || left > 2 * kAnswerTime) return;
+  loop.After(left - std::min<Duration>(left / 5, std::chrono::milliseconds(200)),
+             [&bus, receipt] { bus.receipts.Expire(receipt); });
 }
 
 }  // namespace
 
-void AddBusService(Api& api, const Keyring& keys, Bus& bus) {
+void AddPublishCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
   api.AddUnary<v1::PublishRequest, v1::PublishResponse>(
-      "belfry.v1.Bus.Publish", &keys, [&bus](const auto& waiting) {
-        Admit(bus, waiting, [&bus](const auto& call) {
-          call.Answer(Publish(bus, call.request()));
+      "belfry.v1.Bus.Publish", &keys, [&loop, &bus](const auto& waiting) {
+        Admit(bus, waiting, [&loop, &bus](const auto& call) {
+          Publish(loop, bus, call);
           return true;
         });
       });
@@ -157,14 +152,9 @@ void AddBusService(Api& api, const Keyring& keys, Bus& bus) {
           return true;
         });
       });
-  api.AddStream("belfry.v1.Bus.PublishStream", &keys, [&bus](std::shared_ptr<Call> call) {
-    std::make_shared<PublishStream>(bus, std::move(call))->Pump();
+  api.AddStream("belfry.v1.Bus.PublishStream", &keys, [&loop, &bus](std::shared_ptr<Call> call) {
+    std::make_shared<PublishStream>(loop, bus, std::move(call))->Pump();
   });
-  api.AddUnary<v1::MintTicketRequest, v1::MintTicketResponse>(
-      "belfry.v1.Bus.MintTicket", &keys,
-      [&bus](const auto& call) { call.Answer(MintTicket(bus, call.request())); });
-  api.AddUnary<v1::StatsRequest, v1::StatsResponse>(
-      "belfry.v1.Bus.Stats", &keys, [&bus](const auto& call) { call.Answer(Stats(bus)); });
 }
 
 }  // namespace belfry

@@ -1,0 +1,53 @@
+#include "broker/api/bus_service.h"
+
+namespace belfry {
+namespace {
+
+// Writes one watcher's mailbox to its call.
+class WatchStream : public std::enable_shared_from_this<WatchStream> {
+ public:
+  WatchStream(Loop& loop, Bus& bus, std::shared_ptr<Call> call)
+      : loop_(loop), bus_(bus), call_(std::move(call)) {}
+
+  void Start(const v1::WatchRequest& request) {
+    std::vector<Topic> topics;
+    const absl::Status status = bus_.rules.CheckTopics(request.topics(), topics);
+    if (!status.ok() || call_->ended()) return call_->Finish(status);
+    // The watcher is what keeps this alive.
+    id_ = bus_.watchers.Add(
+        topics, [this, self = shared_from_this()] { loop_.Defer([self] { self->Pump(); }); });
+    call_->OnEnd([&watchers = bus_.watchers, id = id_] { watchers.Remove(id); });
+  }
+
+ private:
+  void Pump() {
+    if (writing_) return;
+    std::optional<Watchers::Message> message = bus_.watchers.Take(id_);
+    if (!message) return;
+    writing_ = true;
+    const auto on_written = [this, self = shared_from_this()](bool ok) {
+      if (!ok) return;
+      writing_ = false;
+      Pump();
+      bus_.intake.Resume();
+    };
+    call_->Write(std::move(message->bytes), on_written, message->more);
+  }
+
+  Loop& loop_;
+  Bus& bus_;
+  std::shared_ptr<Call> call_;
+  Watchers::Id id_ = 0;
+  bool writing_ = false;
+};
+
+}  // namespace
+
+void AddWatchCall(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
+  api.AddServerStream<v1::WatchRequest>(
+      "belfry.v1.Bus.Watch", &keys, [&loop, &bus](const auto& request, const auto& call) {
+        std::make_shared<WatchStream>(loop, bus, call)->Start(request);
+      });
+}
+
+}  // namespace belfry

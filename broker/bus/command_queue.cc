@@ -1,0 +1,140 @@
+#include "broker/bus/command_queue.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/wire.h"
+
+namespace belfry {
+namespace {
+
+// A wave ends with a whole tick in which it did not grow, or after this many.
+constexpr uint64_t kMaxWaveTicks = 8;
+
+}  // namespace
+
+CommandQueue::Wait CommandQueue::WaitFor(const Group::Step& step) {
+  if (!step.topic.ok()) return Wait::kNothing;
+  if (step.command.has_publish()) return Wait::kPublishing;
+  if (!step.topic->space.presence) return Wait::kNothing;
+  return step.command.subscribe().restored() ? Wait::kWave : Wait::kPresence;
+}
+
+void CommandQueue::Add(ConnectionId id, const v1::Commands& commands) {
+  if (registry_.Find(id) == nullptr) return;
+  const auto pending =
+      std::make_shared<Pending>(Pending{.group = {commands.id()}, .arrival_tick = ticks_});
+  auto& steps = pending->group.steps;
+  steps.reserve(commands.commands_size());
+  for (const v1::Command& command : commands.commands()) {
+    Group::Step& step = steps.emplace_back(Group::Step{command, rules_.Parse(command.topic())});
+    pending->wait = std::min(pending->wait, WaitFor(step));
+    if (step.topic.ok()) Ask(id, pending, step);
+  }
+  if (pending->open_questions == 0 && !MustWait(*pending) && !queues_.contains(id)) {
+    return runner_.Run(id, pending->group);
+  }
+  queues_[id].groups.push_back(pending);
+  Advance(id);
+}
+
+void CommandQueue::Ask(ConnectionId id, const std::shared_ptr<Pending>& pending,
+                       Group::Step& step) {
+  const bool gated = step.command.has_subscribe() && !step.command.subscribe().by_backend();
+  if (!gated && !step.command.has_publish()) return;
+  ++pending->open_questions;
+  const Verdict verdict = [this, id, &step, weak = std::weak_ptr(pending)](v1::Refusal refusal) {
+    const auto asked = weak.lock();
+    if (!asked) return;  // The socket has closed.
+    step.verdict = refusal;
+    --asked->open_questions;
+    Advance(id);
+  };
+  (gated ? AskGate : AskToPublish)(authorizer_, registry_.Find(id)->who, *step.topic, verdict);
+}
+
+bool CommandQueue::MustWait(const Pending& pending) const {
+  return pending.wait == Wait::kWave || (pending.wait != Wait::kNothing && intake_.blocked());
+}
+
+void CommandQueue::Advance(ConnectionId id) {
+  const auto found = queues_.find(id);
+  if (found == queues_.end() || found->second.listed) return;
+  Queue& queue = found->second;
+  for (; !queue.groups.empty(); RunFirst(id, queue)) {
+    const Pending& next = *queue.groups.front();
+    if (next.open_questions > 0) return;
+    if (!MustWait(next)) continue;
+    queue.listed = true;
+    const Place place{id, queue.groups.front()};
+    if (next.wait != Wait::kWave) return EnterLane(next.wait, place);
+    if (wave_.empty()) wave_first_tick_ = ticks_;
+    wave_last_tick_ = ticks_;
+    return wave_.push_back(place);
+  }
+  queues_.erase(found);
+}
+
+void CommandQueue::Unlist(ConnectionId id) {
+  queues_.at(id).listed = false;
+  Advance(id);
+}
+
+void CommandQueue::RunFirst(ConnectionId id, Queue& queue) {
+  Pending& pending = *queue.groups.front();
+  // By now the gateway has told the client that it failed, and the client may have tried again.
+  if (ticks_ - pending.arrival_tick >= uint64_t{kAnswerTime / Downlinks::kTick}) {
+    for (Group::Step& step : pending.group.steps) step.verdict = v1::REFUSAL_UNAVAILABLE;
+  }
+  runner_.Run(id, pending.group);
+  queue.groups.pop_front();
+}
+
+void CommandQueue::EnterLane(Wait lane, const Place& place) {
+  std::deque<Place>& waiting = lanes_.at(static_cast<size_t>(lane));
+  waiting.push_back(place);
+  if (waiting.size() > 1) return;
+  // The socket stays in the lane while it runs, so that coming back in starts no second job.
+  const auto step = [this, &waiting] {
+    if (!waiting.front().first.expired()) Unlist(waiting.front().id);
+    waiting.pop_front();
+    return waiting.empty();
+  };
+  intake_.Submit(/*bytes=*/0, step).IgnoreError();
+}
+
+void CommandQueue::Hurry(ConnectionId id) {
+  const auto found = queues_.find(id);
+  if (found == queues_.end()) return;
+  auto& groups = found->second.groups;
+  while (!groups.empty() && groups.front()->open_questions == 0 &&
+         groups.front()->wait != Wait::kWave) {
+    RunFirst(id, found->second);
+  }
+}
+
+void CommandQueue::Tick() {
+  ++ticks_;
+  if (ticks_ > wave_last_tick_ + 1 || ticks_ >= wave_first_tick_ + kMaxWaveTicks) ReleaseWave();
+}
+
+void CommandQueue::ReleaseWave() {
+  std::vector<Place> wave = std::exchange(wave_, {});
+  std::erase_if(wave, [](const Place& place) { return place.first.expired(); });
+  // The gaps go first, so that they reach nobody in the wave, each of whom gets a gap anyway.
+  // Nobody can act on one before the whole wave is in.
+  StringSet announced;
+  for (const auto& [id, first] : wave) {
+    if (IsGuest(registry_.Find(id)->who)) continue;
+    for (const Group::Step& step : first.lock()->group.steps) {
+      if (WaitFor(step) == Wait::kWave && step.verdict == kAllowed &&
+          announced.insert(step.topic->name).second) {
+        publisher_.AnnounceMembersChanged(step.topic->name);
+      }
+    }
+  }
+  for (const Place& place : wave) RunFirst(place.id, queues_.at(place.id));
+  for (const Place& place : wave) Unlist(place.id);
+}
+
+}  // namespace belfry

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "belfry/v1/link.pb.h"
+#include "broker/access/authorizer.h"
+#include "broker/bus/group.h"
+#include "broker/bus/intake.h"
+
+namespace belfry {
+
+// Decides when each socket's groups of commands run. Gates are asked as soon as a group arrives.
+// It runs, whole, once they have answered and the socket's earlier groups have run. Two kinds of
+// group may wait longer:
+//
+// - One that makes work for gateways waits while they are at capacity. Publishing has one lane and
+//   presence another, and a lane takes turns with backends as a single publisher, so a crowd
+//   entering one room holds nobody else up.
+// - One that restores presence after a lost link waits for the rest of its replay. The wave then
+//   enters at once, and those who were there get one gap instead of a join for each.
+class CommandQueue {
+ public:
+  CommandQueue(const TopicRules& rules, Authorizer& authorizer, const Registry& registry,
+               GroupRunner& runner, Publisher& publisher, Intake& intake)
+      : rules_(rules),
+        authorizer_(authorizer),
+        registry_(registry),
+        runner_(runner),
+        publisher_(publisher),
+        intake_(intake) {}
+
+  void Add(ConnectionId id, const v1::Commands& commands);
+
+  // Runs the publications that wait only for room, for a socket that is about to close.
+  void Hurry(ConnectionId id);
+  // Must be called when a socket closes.
+  void Forget(ConnectionId id) { queues_.erase(id); }
+
+  // Call every Downlinks::kTick.
+  void Tick();
+
+ private:
+  // What a group waits for once its gates have answered. The first two are lanes.
+  enum class Wait : uint8_t { kPublishing, kPresence, kWave, kNothing };
+
+  struct Pending {
+    Group group;
+    Wait wait = Wait::kNothing;
+    size_t open_questions = 0;
+    uint64_t arrival_tick = 0;
+  };
+
+  struct Queue {
+    std::list<std::shared_ptr<Pending>> groups;
+    bool listed = false;  // In a lane or in the wave.
+  };
+
+  // A place in a lane or in the wave. It lapses when the socket closes, though its id may be
+  // replayed.
+  struct Place {
+    ConnectionId id;
+    std::weak_ptr<Pending> first;
+  };
+
+  static Wait WaitFor(const Group::Step& step);
+
+  void Ask(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step);
+  bool MustWait(const Pending& pending) const;
+  void Advance(ConnectionId id);
+  void Unlist(ConnectionId id);
+  void RunFirst(ConnectionId id, Queue& queue);
+  void EnterLane(Wait lane, const Place& place);
+  void ReleaseWave();
+
+  const TopicRules& rules_;
+  Authorizer& authorizer_;
+  const Registry& registry_;
+  GroupRunner& runner_;
+  Publisher& publisher_;
+  Intake& intake_;
+
+  absl::flat_hash_map<ConnectionId, Queue> queues_;
+  std::array<std::deque<Place>, 2> lanes_;
+  std::vector<Place> wave_;
+  uint64_t wave_first_tick_ = 0;
+  uint64_t wave_last_tick_ = 0;
+  uint64_t ticks_ = 0;
+};
+
+}  // namespace belfry

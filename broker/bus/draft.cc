@@ -1,0 +1,141 @@
+#include "broker/bus/draft.h"
+
+#include <fmt/format.h>
+
+#include "broker/bus/message_json.h"
+#include "common/json.h"
+#include "common/wire.h"
+
+namespace belfry {
+namespace {
+
+namespace pb = google::protobuf;
+
+// Fills in the body of `publication`, whose `binary` is set already.
+absl::Status SetBody(std::string_view field, std::string_view body, size_t limit,
+                     v1::Publication& publication) {
+  if (body.size() > limit) {
+    return InvalidField(
+        field, fmt::format("the body has {} bytes and MAX_EVENT_BYTES is {}", body.size(), limit));
+  }
+  if (!publication.binary()) {
+    if (const absl::Status status = CheckJson(body); !status.ok())
+      return InvalidField(field, status);
+  }
+  publication.mutable_body()->assign(body);
+  return absl::OkStatus();
+}
+
+absl::Status SetBody(std::string_view field, const pb::Message& body, size_t limit,
+                     v1::Publication& publication) {
+  const absl::StatusOr<std::string> json = ToJson(body, Unset::kNull);
+  return json.ok() ? SetBody(field, *json, limit, publication) : InvalidField(field, json.status());
+}
+
+absl::Status SetKnown(const v1::KnownEvent& known, size_t limit, v1::Publication& publication) {
+  const pb::FieldDescriptor* kind =
+      v1::KnownEvent::descriptor()->FindFieldByNumber(known.event_case());
+  if (kind == nullptr) return InvalidField("known", "holds no event that this broker knows");
+  if (!publication.event().empty() && publication.event() != kind->name()) {
+    return InvalidField("event", fmt::format("must be empty or {}, as known is", kind->name()));
+  }
+  publication.set_event(kind->name());
+  return SetBody("known", v1::KnownEvent::GetReflection()->GetMessage(known, kind), limit,
+                 publication);
+}
+
+absl::Status SetBody(const v1::PublishRequest& request, size_t limit,
+                     v1::Publication& publication) {
+  switch (request.body_case()) {
+    case v1::PublishRequest::kJson:
+      return SetBody("json", request.json(), limit, publication);
+    case v1::PublishRequest::kData:
+      return SetBody("data", request.data(), limit, publication);
+    case v1::PublishRequest::kBinary:
+      publication.set_binary(true);
+      return SetBody("binary", request.binary(), limit, publication);
+    case v1::PublishRequest::kKnown:
+      return SetKnown(request.known(), limit, publication);
+    case v1::PublishRequest::BODY_NOT_SET:
+      break;
+  }
+  return SetBody("body", "{}", limit, publication);
+}
+
+absl::Status CheckNames(const v1::Publication& publication) {
+  constexpr size_t kMax = PublicationRules::kMaxNameBytes;
+  if ((publication.event().empty() && !publication.binary()) || publication.event().size() > kMax) {
+    return InvalidField("event", fmt::format("must have 1 to {} bytes", kMax));
+  }
+  if (publication.id().size() > kMax) {
+    return InvalidField("id", fmt::format("may have {} bytes at most", kMax));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Draft Draft::Own(Topic topic, std::string_view event, std::string json) {
+  Draft draft;
+  draft.topics.push_back(std::move(topic));
+  draft.publication().set_event(std::string(event));
+  draft.publication().set_body(std::move(json));
+  return draft;
+}
+
+void Draft::Exclude(ConnectionId id) {
+  publication().set_excluded_gateway(id.gateway);
+  publication().set_excluded_connection(id.number);
+}
+
+absl::Status PublicationRules::Check(const v1::PublishRequest& request, Draft& draft) const {
+  v1::Publication& publication = draft.publication();
+  publication.Clear();
+  publication.set_event(request.event());
+  publication.set_id(request.id());
+  if (!request.exclude_connection().empty()) {
+    const std::optional<ConnectionId> id = ConnectionId::Parse(request.exclude_connection());
+    if (!id) return InvalidField("exclude_connection", kNotAConnectionId);
+    draft.Exclude(*id);
+  }
+  absl::Status status = CheckTopics(request.topics(), draft.topics);
+  if (status.ok()) status = SetBody(request, max_event_bytes, publication);
+  return status.ok() ? CheckNames(publication) : status;
+}
+
+absl::StatusOr<Draft> PublicationRules::Check(const v1::Command::Publish& publish,
+                                              const Topic& topic, ConnectionId sender,
+                                              const std::string& user) const {
+  // The prefix keeps every other name, those of presence among them, for the server's side.
+  if (!publish.binary() && !publish.event().starts_with("client-")) {
+    return InvalidField("event", "must start with client-");
+  }
+  Draft draft{{topic}};
+  v1::Publication& publication = draft.publication();
+  publication.set_event(publish.event());
+  publication.set_binary(publish.binary());
+  publication.mutable_sender()->set_connection(sender.ToString());
+  publication.mutable_sender()->set_user(user);
+  if (publish.exclude_self()) draft.Exclude(sender);
+  absl::Status status = SetBody("data", publish.body(), max_event_bytes, publication);
+  if (status.ok()) status = CheckNames(publication);
+  if (!status.ok()) return status;
+  return draft;
+}
+
+absl::Status PublicationRules::CheckTopics(const pb::RepeatedPtrField<std::string>& names,
+                                           std::vector<Topic>& parsed) const {
+  if (names.empty() || names.size() > kMaxTopics) {
+    return InvalidField("topics", fmt::format("must have 1 to {} topics", kMaxTopics));
+  }
+  parsed.clear();
+  StringSet seen;
+  for (int i = 0; i < names.size(); ++i) {
+    absl::StatusOr<Topic> topic = topics.Parse(names[i]);
+    if (!topic.ok()) return InvalidField(fmt::format("topics[{}]", i), topic.status());
+    if (names.size() == 1 || seen.insert(topic->name).second) parsed.push_back(*std::move(topic));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace belfry

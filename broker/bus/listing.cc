@@ -1,0 +1,87 @@
+#include "broker/bus/listing.h"
+
+#include <algorithm>
+
+#include "common/principal.h"
+#include "common/wire.h"
+
+namespace belfry {
+namespace {
+
+uint32_t PageSize(uint32_t asked) {
+  return asked == 0 ? kMaxPageSize : std::min(asked, kMaxPageSize);
+}
+
+// Calls `add` for each id on the page, and returns the next page's token.
+absl::StatusOr<std::string> Page(const Registry::Ids& ids, uint32_t size, std::string_view token,
+                                 auto add) {
+  const std::optional<ConnectionId> after = ConnectionId::Parse(token);
+  if (!token.empty() && !after) return InvalidField("page_token", "not from an earlier page");
+  auto next = after ? ids.upper_bound(*after) : ids.begin();
+  for (uint32_t left = PageSize(size); left > 0 && next != ids.end(); --left) add(*next++);
+  return next == ids.end() ? "" : std::prev(next)->ToString();
+}
+
+}  // namespace
+
+absl::StatusOr<v1::MembersResponse> ListMembers(const Registry& registry, const Topic& topic,
+                                                uint32_t page_size, std::string_view page_token) {
+  if (topic.automatic()) {
+    return InvalidField("topic", "is automatic; ListConnections gives a user's sockets");
+  }
+  v1::MembersResponse response;
+  const Registry::Ids& members = registry.Subscribers(topic.name).members;
+  const auto token = Page(members, page_size, page_token, [&](ConnectionId id) {
+    v1::Member& member = *response.add_members();
+    member.set_connection(id.ToString());
+    member.set_user(registry.Find(id)->who.user());
+  });
+  if (!token.ok()) return token.status();
+  response.set_count(members.size());
+  response.set_next_page_token(*token);
+  return response;
+}
+
+v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopicsRequest& request) {
+  v1::ListTopicsResponse response;
+  const std::string prefix = CanonicalTopic(request.prefix());
+  const auto& topics = registry.topics();
+  auto next = request.page_token() < prefix ? topics.lower_bound(prefix)
+                                            : topics.upper_bound(request.page_token());
+  for (uint32_t left = PageSize(request.page_size());
+       next != topics.end() && next->starts_with(prefix); ++next) {
+    if (left-- == 0) {
+      response.set_next_page_token(std::string(*std::prev(next)));
+      break;
+    }
+    v1::TopicInfo& info = *response.add_topics();
+    info.set_topic(std::string(*next));
+    for (const Registry::Share share : registry.Subscribers(*next).shares) {
+      info.set_subscribers(info.subscribers() + share.sockets);
+    }
+  }
+  return response;
+}
+
+absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
+    const Registry& registry, const v1::ListConnectionsRequest& request) {
+  v1::ListConnectionsResponse response;
+  const Registry::Ids& ids = request.user().empty()
+                                 ? registry.connections()
+                                 : registry.SocketsOf(CanonicalId(request.user())).members;
+  const auto token = Page(ids, request.page_size(), request.page_token(), [&](ConnectionId id) {
+    const auto& [who, topics] = *registry.Find(id);
+    v1::ConnectionInfo& info = *response.add_connections();
+    info.set_connection(id.ToString());
+    info.set_user(who.user());
+    info.set_admin(who.admin());
+    info.set_guest(IsGuest(who));
+    *info.mutable_expires_at() = who.expires_at();
+    info.set_subscriptions(topics.size());
+  });
+  if (!token.ok()) return token.status();
+  response.set_next_page_token(*token);
+  return response;
+}
+
+}  // namespace belfry
