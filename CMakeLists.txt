@@ -23,6 +23,7 @@ find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
 pkg_check_modules(jose REQUIRED IMPORTED_TARGET jose)
+pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_compile_options(-fstack-protector-strong)

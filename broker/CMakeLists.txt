@@ -3,4 +3,4 @@ add_subdirectory(bus)
 add_subdirectory(api)
 
 add_executable(belfry-broker config.cc main.cc)
-target_link_libraries(belfry-broker PRIVATE broker_api)
+target_link_libraries(belfry-broker PRIVATE broker_api belfry_allocator)

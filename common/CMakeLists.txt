@@ -17,3 +17,9 @@ target_link_libraries(belfry_common PUBLIC
   belfry_proto PkgConfig::grpc Boost::json Boost::url spdlog::spdlog simdjson::simdjson
   absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor absl::time
   Threads::Threads)
+
+# What both programs link. jemalloc is much faster than glibc's malloc when threads free each
+# other's memory.
+add_library(belfry_allocator OBJECT allocator.cc)
+target_link_libraries(belfry_allocator PUBLIC PkgConfig::jemalloc)
+target_link_options(belfry_allocator INTERFACE LINKER:--export-dynamic-symbol=malloc_conf)

@@ -5,4 +5,4 @@ add_subdirectory(session)
 add_subdirectory(http)
 
 add_executable(belfry-gateway config.cc main.cc)
-target_link_libraries(belfry-gateway PRIVATE gateway_http)
+target_link_libraries(belfry-gateway PRIVATE gateway_http belfry_allocator)

@@ -74,7 +74,8 @@ build() {
   need_packages g++ cmake ninja-build ccache mold pkg-config \
     libgrpc++-dev libprotobuf-dev protobuf-compiler grpc-proto libabsl-dev \
     libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
-    libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev
+    libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev \
+    libjemalloc-dev
   cmake -S . -B build -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${options[@]}" >/dev/null
   cmake --build build --parallel "$(nproc)" --target "${targets[@]}" >&2

@@ -14,8 +14,8 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr size_t kMaxBodyBytes = size_t{4} << 20;  // As over gRPC.
-constexpr const char* kTypePrefix = "belfry";
+constexpr size_t kMaxBodyBytes = size_t{4} << 20;           // As over gRPC.
+constexpr const char* kTypePrefix = "type.googleapis.com";  // Well-known types need this one.
 
 // The mapping in google.rpc.Code.
 http::status HttpStatus(absl::StatusCode code) {

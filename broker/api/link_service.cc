@@ -23,16 +23,16 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
                 [this, self = shared_from_this()](const auto& received) {
                   if (!received.ok()) return End(Std(received.status().message()));
                   if (!received->message) return End("the stream ended");
-                  Handle(static_cast<const v1::ConnectRequest&>(*received->message));
+                  Handle(std::static_pointer_cast<const v1::ConnectRequest>(received->message));
                 });
   }
 
-  void Handle(const v1::ConnectRequest& request) {
+  void Handle(const std::shared_ptr<const v1::ConnectRequest>& request) {
     silent_beats_ = 0;
     const Now now = Now::Read();
-    for (const v1::Up& item : request.items()) {
+    for (const v1::Up& item : request->items()) {
       if (ended_) return;
-      hello_ ? bus_.hub.Handle(*hello_, item, now) : Greet(item.hello());
+      hello_ ? bus_.hub.Handle(*hello_, {request, &item}, now) : Greet(item.hello());
     }
     if (!ended_) Read();
   }

@@ -20,13 +20,13 @@ CommandQueue::Wait CommandQueue::WaitFor(const Group::Step& step) {
   return step.command.subscribe().restored() ? Wait::kWave : Wait::kPresence;
 }
 
-void CommandQueue::Add(ConnectionId id, const v1::Commands& commands) {
+void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands>& commands) {
   if (registry_.Find(id) == nullptr) return;
   const auto pending =
-      std::make_shared<Pending>(Pending{.group = {commands.id()}, .arrival_tick = ticks_});
+      std::make_shared<Pending>(Pending{.group = {commands}, .arrival_tick = ticks_});
   auto& steps = pending->group.steps;
-  steps.reserve(commands.commands_size());
-  for (const v1::Command& command : commands.commands()) {
+  steps.reserve(commands->commands_size());
+  for (const v1::Command& command : commands->commands()) {
     Group::Step& step = steps.emplace_back(Group::Step{command, rules_.Parse(command.topic())});
     pending->wait = std::min(pending->wait, WaitFor(step));
     if (step.topic.ok()) Ask(id, pending, step);

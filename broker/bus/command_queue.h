@@ -34,7 +34,7 @@ class CommandQueue {
         publisher_(publisher),
         intake_(intake) {}
 
-  void Add(ConnectionId id, const v1::Commands& commands);
+  void Add(ConnectionId id, const std::shared_ptr<const v1::Commands>& commands);
 
   // Runs the publications that wait only for room, for a socket that is about to close.
   void Hurry(ConnectionId id);

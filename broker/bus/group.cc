@@ -9,7 +9,7 @@ namespace belfry {
 void GroupRunner::Run(ConnectionId id, const Group& group) {
   members_listed_ = 0;
   v1::Down answer;
-  answer.mutable_results()->set_id(group.id);
+  answer.mutable_results()->set_id(group.commands->id());
   for (const Group::Step& step : group.steps) {
     v1::Result& result = *answer.mutable_results()->add_results();
     switch (step.command.kind_case()) {
@@ -79,7 +79,7 @@ v1::Refusal GroupRunner::Publish(ConnectionId id, const Group& group, const Grou
   result.mutable_published()->set_subscribers(publisher_.Count(*draft));
   Publisher::Report report;
   if (publish.report()) {
-    report = [this, id, group_id = group.id,
+    report = [this, id, group_id = group.commands->id(),
               index = &step - group.steps.data()](const v1::PublishResponse& published) {
       v1::Down item;
       item.mutable_report()->set_group(group_id);

@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <memory>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
 #include "broker/access/gates.h"
@@ -16,13 +17,13 @@ namespace belfry {
 // The commands of one WebSocket message, with what their gates have said.
 struct Group {
   struct Step {
-    v1::Command command;
+    const v1::Command& command;  // In `commands`.
     absl::StatusOr<Topic> topic;
     v1::Refusal verdict = kAllowed;
   };
 
-  uint64_t id = 0;
-  std::vector<Step> steps;
+  std::shared_ptr<const v1::Commands> commands;
+  absl::InlinedVector<Step, 1> steps;
 };
 
 // Carries a group out. Its results are queued on the link in the same step that changes the

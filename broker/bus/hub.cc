@@ -10,23 +10,24 @@ void Hub::AddGateway(const v1::GatewayHello& hello, std::function<void()> on_cha
   parts_.receipts.AddGateway(hello.boot_id(), hello.workers());
 }
 
-void Hub::Handle(const v1::GatewayHello& gateway, const v1::Up& item, Now now) {
-  const ConnectionId id{gateway.boot_id(), item.connection()};
-  switch (item.kind_case()) {
+void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item,
+                 Now now) {
+  const ConnectionId id{gateway.boot_id(), item->connection()};
+  switch (item->kind_case()) {
     case v1::Up::kCredit:
-      parts_.downlinks.Credit(id.gateway, item.credit());
+      parts_.downlinks.Credit(id.gateway, item->credit());
       return parts_.intake.Resume();
     case v1::Up::kReceipt:
-      return parts_.receipts.Receive(id.gateway, item.receipt());
+      return parts_.receipts.Receive(id.gateway, item->receipt());
     case v1::Up::kMintTicket:
-      return MintTicket(id, item.mint_ticket(), now);
+      return MintTicket(id, item->mint_ticket(), now);
     case v1::Up::kOpen:
-      return Open(id, item.open(), gateway.max_connections_per_user(), now);
+      return Open(id, item->open(), gateway.max_connections_per_user(), now);
     case v1::Up::kCommands:
-      return parts_.commands.Add(id, item.commands());
+      return parts_.commands.Add(id, {item, &item->commands()});
     case v1::Up::kClose:
       parts_.commands.Hurry(id);
-      Close(id, item.close().reason());
+      Close(id, item->close().reason());
       return parts_.publisher.SendHeld();
     case v1::Up::kHello:
     case v1::Up::KIND_NOT_SET:

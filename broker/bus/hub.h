@@ -32,7 +32,7 @@ class Hub {
   // `on_change` is as for Downlinks::Add.
   void AddGateway(const v1::GatewayHello& hello, std::function<void()> on_change);
   // `gateway` is the hello of the link that `item` came on.
-  void Handle(const v1::GatewayHello& gateway, const v1::Up& item, Now now);
+  void Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item, Now now);
   // Releases everything that a gateway held.
   void DropGateway(uint64_t gateway);
 

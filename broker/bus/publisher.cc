@@ -66,7 +66,11 @@ Publisher::Sent Publisher::Send(Draft& draft, const Report& report) {
   if (deliveries_.empty()) return sent;
   draft.item.set_receipt(sent.receipt);
   ItemQueue::Encode(draft.item, encoded_);
-  for (const auto& [gateway, count] : deliveries_) downlinks_.Send(gateway, encoded_, count);
+  // A crowd can afford to enter a room slowly. Weighing its events more keeps fewer of them in
+  // front of other topics' events.
+  const uint64_t factor = draft.publication().presence() ? 5 : 1;
+  for (const auto& [gateway, count] : deliveries_)
+    downlinks_.Send(gateway, encoded_, factor * count);
   return sent;
 }
 

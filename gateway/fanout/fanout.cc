@@ -7,6 +7,7 @@
 namespace belfry {
 namespace {
 
+constexpr size_t kLightBytes = 2048;
 constexpr size_t kMaxTurnBytes = size_t{16} << 20;
 
 }  // namespace
@@ -86,10 +87,13 @@ void Fanout::Flush() {
     if (run.topic == nullptr) continue;
     Audience& audience = run.topic->second;
     for (auto& [member, first] : audience.members) {
+      member->load_ += run.bytes.size() - run.charged;
       Owe(*member, run, std::exchange(first, 0), run.count());
     }
     audience.run = nullptr;
   }
+  // In a heavy turn, a reply or a lone event should not wait behind the bulk.
+  std::ranges::partition(listed_, [](const Recipient* each) { return each->load_ < kLightBytes; });
   for (Recipient* recipient : listed_) Serve(*recipient);
   runs_.clear();
   direct_ = {};

@@ -64,8 +64,8 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     }));
   }
 
-  void Send(const v1::ConnectRequest& request) {
-    for (const v1::Up& item : request.items()) queue_.Push(item);
+  void Send(std::string_view items) {
+    queue_.Push(items);
     if (queue_.bytes() > kMaxQueuedBytes) return Cancel("the broker is not reading");
     Write();
   }
@@ -180,7 +180,7 @@ void Link::Stop() {
   loop_.Stop();
 }
 
-void Link::Send(uint64_t epoch, v1::ConnectRequest items) {
+void Link::Send(uint64_t epoch, std::string items) {
   loop_.Post([this, epoch, items = std::move(items)] {
     if (epoch == epoch_ && ready_until_.load() == kNever && attempt_) attempt_->Send(items);
   });

@@ -48,8 +48,8 @@ class Link {
 
   // The rest is for any thread.
 
-  // Dropped unless `epoch` is that of the current link.
-  void Send(uint64_t epoch, v1::ConnectRequest items);
+  // `items` come from an ItemQueue. They are dropped unless `epoch` is that of the current link.
+  void Send(uint64_t epoch, std::string items);
 
   // Tells the broker that slow work is still work, so that it does not take it for a stall.
   void NoteProgress() {

@@ -5,66 +5,60 @@
 
 namespace belfry {
 
-void PendingMessage::AddCommand(std::string_view id, v1::Command command) {
-  slot_of_command_.push_back(slots_.size());
-  slots_.push_back({std::string(id)});
-  *commands_.add_commands() = std::move(command);
+void PendingMessage::AddCall(std::string_view id, const v1::Command& command) {
+  calls_.push_back({command.kind_case(), command.publish().binary(), command.publish().report(),
+                    static_cast<uint32_t>(replies_.size()), std::string(id), command.topic()});
+  replies_.emplace_back();
 }
 
-v1::Commands PendingMessage::TakeForLink() {
-  v1::Commands taken;
-  taken.set_id(commands_.id());
-  for (v1::Command& command : *commands_.mutable_commands()) {
-    v1::Command& copy = *taken.add_commands();
-    if (!command.has_publish()) {
-      copy = command;
-    } else if (!sent_) {
-      std::string body;
-      body.swap(*command.mutable_publish()->mutable_body());
-      copy = command;
-      copy.mutable_publish()->set_body(std::move(body));
-    }
+v1::Commands PendingMessage::ToResend() const {
+  v1::Commands commands;
+  commands.set_id(group_);
+  for (const Call& call : calls_) {
+    v1::Command& command = *commands.add_commands();
+    command.set_topic(call.topic);
+    if (call.kind == v1::Command::kSubscribe) command.mutable_subscribe();
+    if (call.kind == v1::Command::kUnsubscribe) command.mutable_unsubscribe();
+    if (call.kind == v1::Command::kMembers) command.mutable_members();
   }
-  sent_ = true;
-  return taken;
+  return commands;
 }
 
-void PendingMessage::OnResult(int index, const v1::Result& result, Now now) {
-  const v1::Command& command = commands_.commands(index);
-  Slot& slot = slots_[slot_of_command_[index]];
+void PendingMessage::OnResult(const Call& call, const v1::Result& result, Now now) {
   if (result.refusal() != v1::REFUSAL_UNSPECIFIED) {
     // A binary frame has no id, and hears only of failure.
-    slot.reply = ErrorReply(command.publish().binary() ? "null" : slot.id,
-                            ErrorFor(result.refusal()), {command.topic(), result.detail()});
-  } else if (command.publish().report()) {
-    v1::Result so_far = result;
-    so_far.mutable_published()->mutable_delivery()->set_unconfirmed(
-        result.published().subscribers());
-    slot.reply = ResultReply(slot.id, ResultJson(command, so_far));
-    ++reports_due_;
-    deadline_ = now.steady + kAnswerTime + std::chrono::seconds(1);
-  } else if (!slot.id.empty()) {
-    slot.reply = ResultReply(slot.id, ResultJson(command, result));
+    replies_[call.slot] = ErrorReply(call.binary ? "null" : call.id, ErrorFor(result.refusal()),
+                                     {call.topic, result.detail()});
+    return;
   }
+  if (!call.report) return Succeed(call, result);
+  v1::Result so_far = result;
+  so_far.mutable_published()->mutable_delivery()->set_unconfirmed(result.published().subscribers());
+  Succeed(call, so_far);
+  ++reports_due_;
+  deadline_ = now.steady + kAnswerTime + std::chrono::seconds(1);
 }
 
 void PendingMessage::OnReport(const v1::Report& report) {
-  if (report.index() >= slot_of_command_.size()) return;
+  if (report.index() >= calls_.size()) return;
   v1::Result result;
   *result.mutable_published() = report.published();
-  Slot& slot = slots_[slot_of_command_[report.index()]];
-  slot.reply = ResultReply(
-      slot.id, ResultJson(commands_.commands(static_cast<int>(report.index())), result));
+  Succeed(calls_[report.index()], result);
   --reports_due_;
 }
 
+void PendingMessage::Succeed(const Call& call, const v1::Result& result) {
+  if (call.id.empty()) return;
+  replies_[call.slot] = ResultReply(call.id, ResultJson(call.kind, call.topic, result));
+}
+
 std::string PendingMessage::Reply() const {
-  std::string replies;
-  for (const Slot& slot : slots_) {
-    if (!replies.empty() && !slot.reply.empty()) replies += ',';
-    replies += slot.reply;
+  std::string joined;
+  for (const std::string& reply : replies_) {
+    if (!joined.empty() && !reply.empty()) joined += ',';
+    joined += reply;
   }
-  return batch_ && !replies.empty() ? '[' + replies + ']' : replies;
+  return batch_ && !joined.empty() ? '[' + joined + ']' : joined;
 }
 
 }  // namespace belfry

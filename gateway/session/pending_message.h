@@ -1,33 +1,46 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "belfry/v1/link.pb.h"
 #include "common/clock.h"
 
 namespace belfry {
 
-// One message from a client, while the parts of its one reply come together.
+// One message from a client, while the parts of its one reply come together. A busy gateway has
+// tens of thousands of these, so the usual one, a single request, owns no other memory.
 class PendingMessage {
  public:
-  PendingMessage(bool batch, uint64_t group, Time deadline) : batch_(batch), deadline_(deadline) {
-    commands_.set_id(group);
-  }
+  // A request that the broker must answer. A publication's body is not kept.
+  struct Call {
+    v1::Command::KindCase kind;
+    bool binary;
+    bool report;
+    uint32_t slot;
+    std::string id;
+    std::string topic;
+  };
+  using Calls = absl::InlinedVector<Call, 1>;
 
-  // A request that is answered already, and one that the broker must answer.
-  void AddAnswered(std::string reply) { slots_.push_back({.reply = std::move(reply)}); }
-  void AddCommand(std::string_view id, v1::Command command);
+  PendingMessage(bool batch, uint64_t group, Time deadline)
+      : batch_(batch), group_(group), deadline_(deadline) {}
 
-  const v1::Commands& commands() const { return commands_; }
+  void AddAnswered(std::string reply) { replies_.push_back(std::move(reply)); }
+  void AddCall(std::string_view id, const v1::Command& command);
+
+  uint64_t group() const { return group_; }
   Time deadline() const { return deadline_; }
+  const Calls& calls() const { return calls_; }
 
-  // The commands, for the link. Sent again, they have no publications: those may have happened.
-  v1::Commands TakeForLink();
+  // The calls, for a new link. Publications may have happened already, so each becomes a command of
+  // no kind, which the broker refuses as unavailable.
+  v1::Commands ToResend() const;
 
-  // The result of command `index`. If it promises a report, the reply waits for OnReport.
-  void OnResult(int index, const v1::Result& result, Now now);
+  // The result of a call. If it promises a report, the reply waits for OnReport.
+  void OnResult(const Call& call, const v1::Result& result, Now now);
   void OnReport(const v1::Report& report);
   bool awaits_reports() const { return reports_due_ > 0; }
 
@@ -35,18 +48,14 @@ class PendingMessage {
   std::string Reply() const;
 
  private:
-  struct Slot {
-    std::string id;
-    std::string reply;
-  };
+  void Succeed(const Call& call, const v1::Result& result);
 
   bool batch_;
-  bool sent_ = false;
   int reports_due_ = 0;
+  uint64_t group_;
   Time deadline_;
-  std::vector<Slot> slots_;
-  v1::Commands commands_;
-  std::vector<size_t> slot_of_command_;
+  Calls calls_;
+  absl::InlinedVector<std::string, 1> replies_;
 };
 
 }  // namespace belfry

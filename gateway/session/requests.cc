@@ -110,11 +110,13 @@ Translation ToCommand(std::string_view binary_frame) {
   return command;
 }
 
-std::string ResultJson(const v1::Command& command, const v1::Result& result) {
-  if (command.has_publish()) return PublishedJson(result.published());
-  if (command.has_members()) return MembersJson(result.members());
-  return fmt::format(R"({{"{}":{}}})", command.has_subscribe() ? "subscribed" : "unsubscribed",
-                     Quoted(command.topic()));
+std::string ResultJson(v1::Command::KindCase kind, std::string_view topic,
+                       const v1::Result& result) {
+  if (kind == v1::Command::kPublish) return PublishedJson(result.published());
+  if (kind == v1::Command::kMembers) return MembersJson(result.members());
+  return fmt::format(R"({{"{}":{}}})",
+                     kind == v1::Command::kSubscribe ? "subscribed" : "unsubscribed",
+                     Quoted(topic));
 }
 
 }  // namespace belfry

@@ -25,6 +25,7 @@ Translation ToCommand(const RpcRequest& request, const RpcMessage& message);
 Translation ToCommand(std::string_view binary_frame);
 
 // The `result` of a command that succeeded.
-std::string ResultJson(const v1::Command& command, const v1::Result& result);
+std::string ResultJson(v1::Command::KindCase kind, std::string_view topic,
+                       const v1::Result& result);
 
 }  // namespace belfry

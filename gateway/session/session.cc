@@ -14,6 +14,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+#include <utility>
 
 #include "absl/hash/hash.h"
 #include "common/json.h"
@@ -44,10 +45,21 @@ std::string_view RevokeReason(v1::Refusal refusal) {
 
 }  // namespace
 
-v1::Up& SessionHost::ToBroker(uint64_t connection) {
-  v1::Up& item = *outgoing.add_items();
+void SessionHost::ToBroker(uint64_t connection, v1::Up item) {
   item.set_connection(connection);
-  return item;
+  if (linked) outgoing.Push(item);
+}
+
+void SessionHost::ToBroker(uint64_t connection, v1::Commands commands) {
+  v1::Up item;
+  *item.mutable_commands() = std::move(commands);
+  ToBroker(connection, std::move(item));
+}
+
+void SessionHost::Release(uint64_t connection, CloseReason reason) {
+  v1::Up item;
+  item.mutable_close()->set_reason(std::string(Describe(reason).name));
+  ToBroker(connection, std::move(item));
 }
 
 Session::Session(SessionHost& host, Recipient& recipient, uint64_t number, v1::Principal who,
@@ -72,15 +84,15 @@ void Session::OnText(std::string_view text, Now now) {
                     ? ErrorReply("null", kParseError, {.detail = Std(message.status().message())})
                     : ErrorReply("null", kRateLimited));
   }
-  PendingMessage pending(message->batch, ++last_group_, now.steady + kAnswerTime);
+  Incoming incoming{{message->batch, ++last_group_, now.steady + kAnswerTime}};
   for (const RpcRequest& request : message->requests) {
     if (AdmitRequest(text.size() / message->requests.size(), now)) {
-      Handle(request, *message, pending, now);
+      Handle(request, *message, incoming, now);
     } else {
-      pending.AddAnswered(ErrorReply(request.id, kRateLimited, {request.Text("topic")}));
+      incoming.pending.AddAnswered(ErrorReply(request.id, kRateLimited, {request.Text("topic")}));
     }
   }
-  Submit(std::move(pending), now);
+  Submit(std::move(incoming), now);
 }
 
 void Session::OnBinary(std::string_view bytes, Now now) {
@@ -91,9 +103,9 @@ void Session::OnBinary(std::string_view bytes, Now now) {
     return Send(ErrorReply("null", kRateLimited,
                            command == nullptr ? RpcErrorData{} : RpcErrorData{command->topic()}));
   }
-  PendingMessage pending(/*batch=*/false, ++last_group_, now.steady + kAnswerTime);
-  Add(std::move(translation), /*id=*/"", /*error_id=*/"null", pending, now);
-  Submit(std::move(pending), now);
+  Incoming incoming{{/*batch=*/false, ++last_group_, now.steady + kAnswerTime}};
+  Add(std::move(translation), /*id=*/"", /*error_id=*/"null", incoming, now);
+  Submit(std::move(incoming), now);
 }
 
 Time Session::read_at() const {
@@ -112,42 +124,44 @@ void Session::Penalize(size_t bytes, Now now) {
   quiet_until_ = std::max(quiet_until_, now.steady) + microseconds(100 + bytes / 10);
 }
 
-void Session::Handle(const RpcRequest& request, const RpcMessage& message, PendingMessage& pending,
+void Session::Handle(const RpcRequest& request, const RpcMessage& message, Incoming& incoming,
                      Now now) {
   if (!request.flaw.empty()) {
-    pending.AddAnswered(ErrorReply(request.id, kInvalidRequest, {.detail = request.flaw}));
+    incoming.pending.AddAnswered(ErrorReply(request.id, kInvalidRequest, {.detail = request.flaw}));
   } else if (request.method == "rt.ping") {
-    pending.AddAnswered(ResultReply(request.id, R"({"pong":true})"));
+    incoming.pending.AddAnswered(ResultReply(request.id, R"({"pong":true})"));
   } else if (request.method == "rt.session") {
-    pending.AddAnswered(ResultReply(
+    incoming.pending.AddAnswered(ResultReply(
         request.id, fmt::format(R"({{"connection":"{}","user":{},"admin":{},"expires_at":"{}"}})",
                                 id().ToString(), UserJson(who_), who_.admin(),
                                 ToRfc3339(FromTimestamp(who_.expires_at())))));
   } else {
-    Add(ToCommand(request, message), request.id, request.id, pending, now);
+    Add(ToCommand(request, message), request.id, request.id, incoming, now);
   }
 }
 
 void Session::Add(Translation translation, std::string_view id, std::string_view error_id,
-                  PendingMessage& pending, Now now) {
+                  Incoming& incoming, Now now) {
   if (const auto* rejection = std::get_if<Rejection>(&translation)) {
-    return pending.AddAnswered(ErrorReply(error_id, rejection->error, rejection->data));
+    return incoming.pending.AddAnswered(ErrorReply(error_id, rejection->error, rejection->data));
   }
   auto& command = std::get<v1::Command>(translation);
   const size_t bytes = command.publish().body().size();
   const double rate = host_.options.publish_bytes_per_second;
   if (bytes > 0 && !published_bytes_.Take(static_cast<double>(bytes), {rate, rate}, now.steady)) {
     Penalize(bytes, now);
-    return pending.AddAnswered(ErrorReply(error_id, kRateLimited, {command.topic()}));
+    return incoming.pending.AddAnswered(ErrorReply(error_id, kRateLimited, {command.topic()}));
   }
-  pending.AddCommand(id, std::move(command));
+  incoming.pending.AddCall(id, command);
+  *incoming.commands.add_commands() = std::move(command);
 }
 
-void Session::Submit(PendingMessage pending, Now now) {
-  if (pending.commands().commands().empty()) return Send(pending.Reply());
-  if (host_.linked) *host_.ToBroker(number_).mutable_commands() = pending.TakeForLink();
-  pending_.push_back(std::move(pending));
-  SettleOverdue(now);
+void Session::Submit(Incoming incoming, Now now) {
+  if (incoming.pending.calls().empty()) return Send(incoming.pending.Reply());
+  incoming.commands.set_id(incoming.pending.group());
+  host_.ToBroker(number_, std::move(incoming.commands));
+  pending_.push_back(std::move(incoming.pending));
+  if (!host_.linked) SettleOverdue(now);
 }
 
 void Session::Send(std::string_view json) {
@@ -184,8 +198,8 @@ void Session::OnBroker(const v1::Down& item, Now now) {
 }
 
 void Session::OnResults(const v1::Results& results, Now now) {
-  if (!pending_.empty() && pending_.front().commands().id() == results.id() &&
-      pending_.front().commands().commands_size() == results.results_size()) {
+  if (!pending_.empty() && pending_.front().group() == results.id() &&
+      std::cmp_equal(pending_.front().calls().size(), results.results_size())) {
     return Complete(results, now);
   }
   for (const v1::Result& result : results.results()) {
@@ -194,8 +208,7 @@ void Session::OnResults(const v1::Results& results, Now now) {
 }
 
 void Session::OnReport(const v1::Report& report) {
-  const auto waiting = std::ranges::find(
-      reporting_, report.group(), [](const auto& pending) { return pending.commands().id(); });
+  const auto waiting = std::ranges::find(reporting_, report.group(), &PendingMessage::group);
   if (waiting == reporting_.end()) return;
   waiting->OnReport(report);
   if (waiting->awaits_reports()) return;
@@ -209,14 +222,15 @@ void Session::SettleOverdue(Now now) {
     reporting_.pop_front();
   }
   while (!pending_.empty()) {
-    const auto& commands = pending_.front().commands().commands();
-    const bool worth_waiting =
-        host_.linked || std::ranges::any_of(commands, &v1::Command::has_subscribe);
+    const PendingMessage::Calls& calls = pending_.front().calls();
+    const bool worth_waiting = host_.linked || std::ranges::count(calls, v1::Command::kSubscribe,
+                                                                  &PendingMessage::Call::kind) > 0;
     if (worth_waiting && now.steady < pending_.front().deadline()) return;
     v1::Results results;
-    for (const v1::Command& command : commands) {
-      results.add_results()->set_refusal(command.has_unsubscribe() ? v1::REFUSAL_UNSPECIFIED
-                                                                   : v1::REFUSAL_UNAVAILABLE);
+    for (const PendingMessage::Call& call : calls) {
+      results.add_results()->set_refusal(call.kind == v1::Command::kUnsubscribe
+                                             ? v1::REFUSAL_UNSPECIFIED
+                                             : v1::REFUSAL_UNAVAILABLE);
     }
     Complete(results, now);
   }
@@ -227,7 +241,8 @@ void Session::Complete(const v1::Results& results, Now now) {
   PendingMessage pending = std::move(pending_.front());
   pending_.pop_front();
   for (int i = 0; i < results.results_size(); ++i) {
-    pending.OnResult(i, Apply(pending.commands().commands(i), results.results(i)), now);
+    const PendingMessage::Call& call = pending.calls()[i];
+    pending.OnResult(call, Apply(call, results.results(i)), now);
     if (ended_) return;
   }
   if (pending.awaits_reports()) return reporting_.push_back(std::move(pending));
@@ -235,10 +250,10 @@ void Session::Complete(const v1::Results& results, Now now) {
 }
 
 // Makes a result true of this socket, and returns what the client is to be told.
-const v1::Result& Session::Apply(const v1::Command& command, const v1::Result& result) {
-  const std::string& topic = command.topic();
-  if (command.has_unsubscribe()) subscriptions_.Drop(topic);
-  if (!command.has_subscribe()) return result;
+const v1::Result& Session::Apply(const PendingMessage::Call& call, const v1::Result& result) {
+  const std::string& topic = call.topic;
+  if (call.kind == v1::Command::kUnsubscribe) subscriptions_.Drop(topic);
+  if (call.kind != v1::Command::kSubscribe) return result;
   if (result.held()) subscriptions_.Hold(topic);
   if (!Unavailable(result.refusal())) return result;
   // A repeat needs no decision.
@@ -255,9 +270,11 @@ void Session::Reconcile(const v1::Result& result, Now now) {
   const std::string& topic = result.topic();
   if (!subscriptions_.Holds(topic)) {
     if (!result.held() || AwaitsSubscribe(topic)) return;
-    v1::Command& command = *host_.ToBroker(number_).mutable_commands()->add_commands();
+    v1::Commands undo;
+    v1::Command& command = *undo.add_commands();
     command.set_topic(topic);
     command.mutable_unsubscribe();
+    host_.ToBroker(number_, std::move(undo));
   } else if (result.held()) {
     subscriptions_.Hold(topic);
   } else if (Unavailable(result.refusal())) {
@@ -269,8 +286,8 @@ void Session::Reconcile(const v1::Result& result, Now now) {
 
 bool Session::AwaitsSubscribe(std::string_view topic) const {
   return std::ranges::any_of(pending_, [&](const PendingMessage& pending) {
-    return std::ranges::any_of(pending.commands().commands(), [&](const v1::Command& command) {
-      return command.has_subscribe() && command.topic() == topic;
+    return std::ranges::any_of(pending.calls(), [&](const PendingMessage::Call& call) {
+      return call.kind == v1::Command::kSubscribe && call.topic == topic;
     });
   });
 }
@@ -301,11 +318,11 @@ void Session::Doom(Now now) {
 
 void Session::OnLinked() {
   if (!active()) return;
-  *host_.ToBroker(number_).mutable_open()->mutable_restored() = who_;
+  v1::Up item;
+  *item.mutable_open()->mutable_restored() = who_;
+  host_.ToBroker(number_, std::move(item));
   Restore();
-  for (PendingMessage& pending : pending_) {
-    *host_.ToBroker(number_).mutable_commands() = pending.TakeForLink();
-  }
+  for (const PendingMessage& pending : pending_) host_.ToBroker(number_, pending.ToResend());
 }
 
 void Session::HoldAutomaticTopics() {
@@ -314,15 +331,9 @@ void Session::HoldAutomaticTopics() {
 }
 
 void Session::Restore() {
-  constexpr int kCommandsPerGroup = 1000;  // Keeps an item far below gRPC's limit.
   restore_at_ = kNever;
-  v1::Commands* group = nullptr;
-  for (v1::Command& command : subscriptions_.Restorations()) {
-    if (group == nullptr || group->commands_size() == kCommandsPerGroup) {
-      group = host_.ToBroker(number_).mutable_commands();
-    }
-    *group->add_commands() = std::move(command);
-  }
+  for (v1::Commands& group : subscriptions_.Restorations())
+    host_.ToBroker(number_, std::move(group));
 }
 
 // Time, and the end.
@@ -356,9 +367,7 @@ void Session::End(CloseReason reason) {
   pending_.clear();
   reporting_.clear();
   subscriptions_.Clear();
-  if (host_.linked) {
-    host_.ToBroker(number_).mutable_close()->set_reason(std::string(Describe(reason).name));
-  }
+  host_.Release(number_, reason);
 }
 
 }  // namespace belfry

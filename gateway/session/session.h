@@ -9,6 +9,7 @@
 #include "belfry/v1/link.pb.h"
 #include "common/clock.h"
 #include "common/ids.h"
+#include "common/item_queue.h"
 #include "gateway/fanout/fanout.h"
 #include "gateway/session/close_reason.h"
 #include "gateway/session/pending_message.h"
@@ -29,12 +30,15 @@ struct SessionOptions {
 struct SessionHost {
   explicit SessionHost(const SessionOptions& session_options) : options(session_options) {}
 
-  v1::Up& ToBroker(uint64_t connection);
+  // These do nothing while there is no link.
+  void ToBroker(uint64_t connection, v1::Up item);
+  void ToBroker(uint64_t connection, v1::Commands commands);
+  void Release(uint64_t connection, CloseReason reason);
 
   const SessionOptions options;
   Fanout fanout{options.mailbox_bytes};
   RpcParser parser;
-  v1::ConnectRequest outgoing;
+  ItemQueue outgoing;
   bool linked = false;
 };
 
@@ -71,23 +75,28 @@ class Session {
   Time read_at() const;
 
  private:
+  // A message that is being read.
+  struct Incoming {
+    PendingMessage pending;
+    v1::Commands commands;
+  };
+
   bool active() const { return !ended_ && !doomed_; }
   ConnectionId id() const { return {host_.options.boot_id, number_}; }
 
   bool AdmitRequest(size_t bytes, Now now);
   void Penalize(size_t bytes, Now now);
-  void Handle(const RpcRequest& request, const RpcMessage& message, PendingMessage& pending,
-              Now now);
+  void Handle(const RpcRequest& request, const RpcMessage& message, Incoming& incoming, Now now);
   void Add(Translation translation, std::string_view id, std::string_view error_id,
-           PendingMessage& pending, Now now);
-  void Submit(PendingMessage pending, Now now);
+           Incoming& incoming, Now now);
+  void Submit(Incoming incoming, Now now);
   void Send(std::string_view json);
 
   void OnResults(const v1::Results& results, Now now);
   void OnReport(const v1::Report& report);
   void SettleOverdue(Now now);
   void Complete(const v1::Results& results, Now now);
-  const v1::Result& Apply(const v1::Command& command, const v1::Result& result);
+  const v1::Result& Apply(const PendingMessage::Call& call, const v1::Result& result);
   void Reconcile(const v1::Result& result, Now now);
   bool AwaitsSubscribe(std::string_view topic) const;
 

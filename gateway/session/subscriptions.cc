@@ -41,16 +41,18 @@ void Subscriptions::Clear() {
   held_.clear();
 }
 
-std::vector<v1::Command> Subscriptions::Restorations() const {
-  std::vector<v1::Command> commands;
+std::vector<v1::Commands> Subscriptions::Restorations() const {
+  constexpr int kCommandsPerGroup = 1000;  // Keeps an item far below gRPC's limit.
+  std::vector<v1::Commands> groups;
   for (const auto& [topic, state] : held_) {
     if (!state.suspended || state.automatic) continue;
-    v1::Command& command = commands.emplace_back();
+    if (groups.empty() || groups.back().commands_size() == kCommandsPerGroup) groups.emplace_back();
+    v1::Command& command = *groups.back().add_commands();
     command.set_topic(topic);
     command.mutable_subscribe()->set_restored(true);
     command.mutable_subscribe()->set_by_backend(state.by_backend);
   }
-  return commands;
+  return groups;
 }
 
 void Subscriptions::NoteMissed(std::string_view topic) {

@@ -30,7 +30,7 @@ class Subscriptions {
   void Clear();
 
   // The commands that ask the broker for the suspended topics again.
-  std::vector<v1::Command> Restorations() const;
+  std::vector<v1::Commands> Restorations() const;
 
   void NoteMissed(std::string_view topic);
   void AnnounceMissed();

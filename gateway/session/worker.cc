@@ -46,8 +46,7 @@ void Worker::Stop() {
 void Worker::Ask(v1::Up question, Answer answer) {
   if (!host_.linked || stop_at_ != kNever) return answer(Unavailable());
   const uint64_t number = last_number_ += options_.count;
-  question.set_connection(number);
-  *host_.outgoing.add_items() = std::move(question);
+  host_.ToBroker(number, std::move(question));
   Question& asked =
       questions_.emplace(number, Question{std::move(answer), Timer(executor(), kAnswerTime)})
           .first->second;
@@ -60,10 +59,7 @@ void Worker::GiveUpOn(uint64_t number) {
   const auto question = questions_.extract(number);
   if (question.empty()) return;
   // The broker may yet record the socket.
-  if (host_.linked) {
-    host_.ToBroker(number).mutable_close()->set_reason(
-        std::string(Describe(CloseReason::kBrokerUnavailable).name));
-  }
+  host_.Release(number, CloseReason::kBrokerUnavailable);
   question.mapped().answer(Unavailable());
 }
 
@@ -84,8 +80,9 @@ void Worker::Run() {
       const Time wake = std::min(stop_at_, incoming_.empty() ? kNever : pacer_.next_turn());
       wake == kNever ? io_.run_one() : io_.run_one_until(std::max(wake, Clock::now()));
     }
-    // Under load, clients' requests get a fair part of the time, and no more.
-    const Time limit = Clock::now() + std::max<Duration>(last_turn / 2, milliseconds(1));
+    // The more that is read before a turn, the fewer sends it takes to pass it on. But however
+    // much clients send, a third of the time is left for turns.
+    const Time limit = Clock::now() + std::max<Duration>(2 * last_turn, milliseconds(1));
     while (io_.poll_one() > 0 && Clock::now() < limit) {
     }
     const Time start = Clock::now();
@@ -101,13 +98,15 @@ void Worker::Turn(Time now) {
   }
   host_.fanout.Flush();
   for (; receipts_.size() > (receipt_unfinished_ ? 1 : 0); receipts_.pop_front()) {
-    *host_.ToBroker(0).mutable_receipt() = receipts_.front();
+    v1::Up item;
+    *item.mutable_receipt() = receipts_.front();
+    host_.ToBroker(0, std::move(item));
   }
   for (const uint64_t number : std::exchange(finished_, {})) connections_.erase(number);
   for (Connection* connection : std::exchange(marked_, {})) {
     if (!connection->Review()) finished_.push_back(connection->number());
   }
-  if (!host_.outgoing.items().empty()) link_.Send(epoch_, std::exchange(host_.outgoing, {}));
+  while (!host_.outgoing.empty()) link_.Send(epoch_, host_.outgoing.Pop().bytes);
 }
 
 void Worker::TakeIn() {
@@ -127,7 +126,7 @@ bool Worker::Take(const Link::Linked& linked, Now) {
 
 bool Worker::Take(const Link::Lost&, Now now) {
   host_.linked = false;
-  host_.outgoing.Clear();
+  host_.outgoing = {};
   // A new broker counts receipts from the start again. Fan-out still points at these.
   for (v1::Receipt& receipt : receipts_) receipt.set_id(0);
   for (const auto& [number, question] : std::exchange(questions_, {})) {

@@ -46,7 +46,7 @@ const ROWS = [
     ...fanOut(
       "100 rooms of 50, everybody publishing",
       { mode: "rooms", topics: 100, sockets_per_topic: 50 },
-      [50, 100, 200, 400],
+      [100, 200, 400, 800],
       timesBun(1),
     ),
     peers: ["belfry", "bun"],

@@ -69,8 +69,9 @@ class Rig {
   }
   std::vector<std::string> Items() {
     std::vector<std::string> items;
-    for (const v1::Up& item : host_.outgoing.items()) items.push_back(item.ShortDebugString());
-    host_.outgoing.Clear();
+    v1::ConnectRequest request;
+    EXPECT_TRUE(host_.outgoing.empty() || request.ParseFromString(host_.outgoing.Pop().bytes));
+    for (const v1::Up& item : request.items()) items.push_back(item.ShortDebugString());
     return items;
   }
 
