@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { unaryPaths } from "../support/backend.js";
+import { backendPaths } from "../support/backend.js";
 import { binaryFrame } from "../support/client.js";
 import { API_KEY, Cluster, GATEWAY_KEY } from "../support/cluster.js";
 import { Raw } from "../support/raw.js";
@@ -24,7 +24,7 @@ async function start(t) {
 
 test("every unary call is served, behind the same key", async (t) => {
   const { post } = await start(t);
-  for (const path of unaryPaths()) {
+  for (const path of backendPaths({ unary: true })) {
     assert.ok([200, 400].includes((await post(path))[0]), path);
     for (const key of ["", "wrong", GATEWAY_KEY]) {
       const [status, { error }] = await post(path, {}, { key });

@@ -36,6 +36,9 @@ test("the commands that scripts/run prints deliver an event", { skip }, async (t
   assert.deepEqual(JSON.parse(await run("bash", "-c", publish)), { subscribers: 1 });
   await client.logged(/"event":"hello","data":\{"text":"It works"\}/);
 
+  const [, curl] = await script.logged(/^ {2}(curl .*)$/m);
+  assert.deepEqual(JSON.parse(await run("bash", "-c", curl)), { subscribers: 1 });
+
   assert.equal(await script.kill("SIGINT"), 0);
   await assert.rejects(fetch(`http://127.0.0.1:${port + 1}/healthz`));
   await assert.rejects(fetch(`http://127.0.0.1:${port + 11}/healthz`));

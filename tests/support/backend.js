@@ -48,10 +48,12 @@ export function method(name) {
   return definitions[`belfry.v1.${service}`][call];
 }
 
-export const unaryPaths = () =>
-  Object.values(definitions)
-    .flatMap((definition) => (definition.format ? [] : Object.values(definition)))
-    .filter((rpc) => !rpc.responseStream)
+/** The paths of the calls that backends make, or of the unary ones among them. */
+export const backendPaths = ({ unary = false } = {}) =>
+  Object.entries(definitions)
+    .filter(([name, { format }]) => !format && !/Link|Authorizer/.test(name))
+    .flatMap(([, service]) => Object.values(service))
+    .filter((rpc) => !(unary && rpc.responseStream))
     .map((rpc) => rpc.path);
 
 // A Buffer goes out as it is, so that a test can send what no library would write.

@@ -1,0 +1,64 @@
+// The docs' commands and tables, checked against the real programs.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { backendPaths } from "../support/backend.js";
+import { API_KEY, Cluster } from "../support/cluster.js";
+import { NAMESPACES } from "../support/files.js";
+import { Process, ROOT, binary, installed } from "../support/process.js";
+
+const read = (page) => readFileSync(join(ROOT, "docs", page), "utf8");
+const skip = !installed("grpcurl") && "grpcurl is not installed";
+
+test("docs/grpc.md has a line for each call, and each gives what it says", { skip }, async (t) => {
+  const cluster = await Cluster.start(t, { broker: { ...NAMESPACES, HTTP_LISTEN: "127.0.0.1:0" } });
+  const client = await cluster.connect({ user: "demo", topics: ["server:status"] });
+  const variables = {
+    BROKER: cluster.broker.address,
+    HTTP: `http://${(await cluster.broker.logged(/listening on (\S+) \(HTTP_LISTEN\)/))[1]}`,
+    AUTH: `authorization: Bearer ${API_KEY}`,
+    CONNECTION: await client.id(),
+  };
+  const script = [...read("grpc.md").matchAll(/```sh\n(.*?)```/gs)]
+    .map(([, block]) => block)
+    .join("");
+  for (const path of backendPaths()) assert.ok(script.includes(`${path.slice(1)}\n`), path);
+
+  for (const [, command, output] of script.matchAll(/^([^#\n].*)\n(?:# (.*))?/gm)) {
+    const program = new Process(["bash", "-c", `exec ${command}`], variables);
+    if (command.endsWith("/Watch")) {
+      await program.logged(/\}/);
+      await program.kill();
+    } else {
+      assert.equal(await program.exit, 0, `${command}\n${program.log}`);
+    }
+    if (output) assert.deepEqual(JSON.parse(program.log), JSON.parse(output), command);
+  }
+  assert.equal((await client.closed()).code, 4003);
+});
+
+test("docs/settings.md lists every setting with its default", () => {
+  for (const [name, heading] of [
+    ["broker", "Broker"],
+    ["gateway", "Gateway"],
+  ]) {
+    const help = execFileSync(binary(`belfry-${name}`), ["--help"], { encoding: "utf8" });
+    const table = read("settings.md").split(`## ${heading}\n`)[1].split("\n## ")[0];
+    const documented = new Map(
+      [...table.matchAll(/^\| `(\w+)`[^|]*\| `?(.*?)`? \|/gm)].map(([, key, value]) => [
+        key,
+        value,
+      ]),
+    );
+    const actual = [...help.matchAll(/^ {2}(?:--\w+ or )?BELFRY_(\w+)(?: \(default (.*)\))?/gm)];
+    assert.deepEqual(
+      actual.map(([, key]) => key),
+      [...documented.keys()],
+    );
+    for (const [, key, fallback] of actual)
+      if (fallback) assert.equal(documented.get(key), fallback);
+  }
+});
