@@ -72,7 +72,7 @@ const ROWS = [
     rounds: 1,
     measure: quietDelay,
     show: ({ value, worst }) => `${value.toFixed(2)} ms (worst ${worst.toFixed(2)})`,
-    target: atMost(1.5, "about 1 ms"),
+    target: atMost(1, "1 ms"),
   },
 ];
 
