@@ -1,3 +1,4 @@
+add_subdirectory(db)
 add_subdirectory(access)
 add_subdirectory(bus)
 add_subdirectory(api)

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "broker/access/remote_authorizer.h"
 #include "broker/bus/namespaces_file.h"
+#include "broker/db/connection.h"
 #include "common/json.h"
 
 namespace belfry {
@@ -22,6 +24,21 @@ TopicRules ReadTopicRules(Settings& settings) {
   return built_in;
 }
 
+void ReadPermissionSources(Settings& settings, BrokerConfig& config) {
+  const auto read_url = [&](std::string_view name, absl::Status (*check)(const std::string&)) {
+    std::string url = settings.Text(name);
+    const absl::Status status = url.empty() ? absl::OkStatus() : check(url);
+    if (!status.ok()) settings.Reject(name, Std(status.message()));
+    return url;
+  };
+  config.database_url = read_url("DATABASE_URL", CheckDatabaseUrl);
+  config.authorizer_url = read_url("AUTHORIZER_URL", CheckAuthorizerUrl);
+  settings.Require("AUTHORIZER_URL", "AUTHORIZER_KEY");
+  if (config.authorizer_url.empty()) return;
+  const std::vector<std::string> keys = settings.Keys("AUTHORIZER_KEY");
+  if (!keys.empty()) config.authorizer_key = keys.front();
+}
+
 }  // namespace
 
 std::span<const Setting> BrokerConfig::Table() {
@@ -31,7 +48,10 @@ std::span<const Setting> BrokerConfig::Table() {
       {"HTTP_LISTEN", "", "The unary calls as JSON over HTTP. Keep it private."},
       {"API_KEYS", "", "Required. The backends' keys, comma-separated.", kSecret},
       {"GATEWAY_KEY", "", "Required. The gateways' keys, comma-separated.", kSecret},
+      {"DATABASE_URL", "", "PostgreSQL, for grants and the inbox.", kSecret},
       {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic."},
+      {"AUTHORIZER_URL", "", "Your own authorizer: grpc://, grpcs://, http:// or https://."},
+      {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Required with it.", kSecret},
       {"MAX_TOPICS_PER_CONNECTION", "128", "The two automatic topics are not counted."},
       {"MAX_SUBSCRIPTIONS", "10000000", "On this broker. Automatic topics are not counted."},
       {"MAX_TOPIC_BYTES", "255", "In UTF-8. 255 is also the ceiling."},
@@ -52,6 +72,7 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
   if (std::ranges::find_first_of(config.api_keys, config.gateway_keys) != config.api_keys.end()) {
     settings.Reject("GATEWAY_KEY", "must differ from every key in BELFRY_API_KEYS");
   }
+  ReadPermissionSources(settings, config);
   config.bus.rules.topics = ReadTopicRules(settings);
   config.bus.limits.topics_per_connection =
       settings.Integer("MAX_TOPICS_PER_CONNECTION", 1, 1'000'000);

@@ -20,6 +20,9 @@ struct BrokerConfig {
   std::optional<Address> http_listen;
   std::vector<std::string> api_keys;
   std::vector<std::string> gateway_keys;
+  std::string database_url;  // These three are empty if they are not set.
+  std::string authorizer_url;
+  std::string authorizer_key;
   BusOptions bus;
   uint32_t retention_days = 0;
 };

@@ -1,3 +1,10 @@
+#include <fmt/format.h>
+#include <boost/asio/ip/host_name.hpp>
+
+#include "broker/access/built_in_authorizer.h"
+#include "broker/access/cut_offs.h"
+#include "broker/access/remote_authorizer.h"
+#include "broker/api/access_service.h"
 #include "broker/api/bus_service.h"
 #include "broker/api/grpc_server.h"
 #include "broker/api/health_service.h"
@@ -10,6 +17,28 @@
 namespace belfry {
 namespace {
 
+std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, Loop& loop) {
+  if (!config.authorizer_url.empty()) {
+    return NewRemoteAuthorizer(config.authorizer_url, config.authorizer_key, loop);
+  }
+  if (config.database_url.empty()) return std::make_unique<DenyAll>();
+  return std::make_unique<BuiltInAuthorizer>(config.database_url, loop);
+}
+
+std::unique_ptr<Storage> NewStorage(const BrokerConfig& config, Loop& loop) {
+  if (config.database_url.empty()) return nullptr;
+  return std::make_unique<Storage>(config.database_url, loop,
+                                   fmt::format("{} (pid {})", asio::ip::host_name(), getpid()));
+}
+
+// Runs in the transaction that takes the lease.
+void PrepareToServe(Bus& bus, Transaction& tx) {
+  tx.AfterCommit([&bus, cut_offs = LoadCutOffs(tx)] {
+    for (const auto& [user, moment] : cut_offs) bus.lockouts.CutOff(user, moment);
+    bus.proofs.Start(Now::Read().wall);
+  });
+}
+
 absl::Status Run(Settings& settings) {
   const absl::StatusOr<BrokerConfig> config = BrokerConfig::From(settings);
   if (!config.ok()) return config.status();
@@ -17,25 +46,44 @@ absl::Status Run(Settings& settings) {
   const Keyring gateway_keys("GATEWAY_KEY", config->gateway_keys);
 
   GrpcServer server;
-  Api api;
+  Loop& loop = server.loop();
+  std::unique_ptr<Storage> storage;
+  const auto readiness = [&] { return storage ? storage->lease.Readiness() : absl::OkStatus(); };
+  Api api(readiness);
   // Calls that wait in the bus refer to its sockets, so it must outlive the bus.
-  HttpApi http(api, server.loop());
-  DenyAll authorizer;
-  Bus bus(config->bus, authorizer);
-  server.loop().Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
+  HttpApi http(api, loop);
+  const std::unique_ptr<Authorizer> authorizer = NewAuthorizer(*config, loop);
+  Bus bus(config->bus, *authorizer, loop);
+  bus.proofs.Start(Now::Read().wall);
+  loop.Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
 
-  AddPublishCalls(api, api_keys, server.loop(), bus);
-  AddWatchCall(api, api_keys, server.loop(), bus);
-  AddHubCalls(api, api_keys, server.loop(), bus);
-  AddHealthService(api);
-  LinkService links(api, gateway_keys, server.loop(), bus, config->retention_days);
+  absl::Status fatal;
+  storage = NewStorage(*config, loop);
+  if (storage) {
+    storage->lease.Start({.prepare = std::bind_front(PrepareToServe, std::ref(bus)),
+                          .fatal = [&fatal](const absl::Status& why) {
+                            fatal = why;
+                            RaiseStopSignal();
+                          }});
+  }
 
-  AdminServer admin([] { return absl::OkStatus(); });
+  AddPublishCalls(api, api_keys, loop, bus);
+  AddWatchCall(api, api_keys, loop, bus);
+  AddHubCalls(api, api_keys, loop, bus, storage.get());
+  AddHealthService(api, loop);
+  AccessService access(api, api_keys, bus, storage.get(), !config->authorizer_url.empty());
+  LinkService links(api, gateway_keys, loop, bus, config->retention_days);
+
+  AdminServer admin(readiness);
   absl::Status status = server.Start(config->listen, api);
-  if (status.ok() && config->http_listen) status = http.Start(*config->http_listen);
+  if (const auto& address = config->http_listen; address && status.ok()) {
+    status = http.Start(*address);
+  }
   if (status.ok()) status = admin.Start(config->admin_listen);
   if (status.ok()) AwaitStopSignal();
   server.Stop();
+  if (storage) storage->Close();
+  status.Update(fatal);
   return status;
 }
 

@@ -1,6 +1,9 @@
 add_library(belfry_common STATIC
   admin_server.cc
+  audit.cc
   clock.cc
+  grpc_client.cc
+  http_client.cc
   http_server.cc
   ids.cc
   item_queue.cc
@@ -16,7 +19,7 @@ set_source_files_properties(process.cc PROPERTIES
 target_link_libraries(belfry_common PUBLIC
   belfry_proto PkgConfig::grpc Boost::json Boost::url spdlog::spdlog simdjson::simdjson
   absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor absl::time
-  Threads::Threads)
+  OpenSSL::Crypto Threads::Threads PRIVATE PkgConfig::curl)
 
 # What both programs link. jemalloc is much faster than glibc's malloc when threads free each
 # other's memory.

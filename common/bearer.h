@@ -8,11 +8,15 @@
 
 namespace belfry {
 
-// The credential in an Authorization header; empty unless the scheme is Bearer.
+// The credential in an Authorization header; empty if the header has another scheme.
+inline std::string_view Credential(std::string_view header, std::string_view scheme) {
+  if (!absl::StartsWithIgnoreCase(Absl(header), Absl(scheme))) return {};
+  header.remove_prefix(scheme.size());
+  return header.starts_with(' ') ? Std(absl::StripAsciiWhitespace(Absl(header))) : "";
+}
+
 inline std::string_view BearerCredential(std::string_view header) {
-  constexpr std::string_view kScheme = "bearer ";
-  if (!absl::StartsWithIgnoreCase(Absl(header), Absl(kScheme))) return {};
-  return Std(absl::StripAsciiWhitespace(Absl(header.substr(kScheme.size()))));
+  return Credential(header, "Bearer");
 }
 
 }  // namespace belfry

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <string>
 
 #include "absl/time/time.h"
@@ -24,6 +25,16 @@ struct Now {
 
   // When the steady clock will show `moment`; kNever if that is centuries away.
   Time SteadyAt(absl::Time moment) const;
+};
+
+// The clock and the timers of one thread, for code that tests run in simulated time.
+class Scheduler {
+ public:
+  virtual ~Scheduler() = default;
+
+  virtual Now now() const = 0;
+  // With no delay, `task` runs once the current callback has returned.
+  virtual void After(Duration delay, std::function<void()> task) = 0;
 };
 
 // Clamps to what a Timestamp can hold, the years 1 to 9999.

@@ -30,7 +30,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
 
   void ReadHeader() {
     Allow(kTransferTime);
-    parser_.emplace();
+    parser_ = std::make_unique<Parser>();
     parser_->header_limit(kMaxHeaderBytes);
     parser_->body_limit(max_body_bytes_);
     http::async_read_header(socket_, buffer_, *parser_, Then(&HttpConnection::OnHeader));
@@ -48,6 +48,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   }
 
  private:
+  using Parser = http::request_parser<http::string_body>;
   using Step = void (HttpConnection::*)(ErrorCode);
 
   std::function<void(ErrorCode, size_t)> Then(Step step) {
@@ -138,7 +139,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   size_t max_body_bytes_;
   HttpHandler handler_;
   boost::beast::flat_buffer buffer_;
-  std::optional<http::request_parser<http::string_body>> parser_;
+  std::unique_ptr<Parser> parser_;
   HttpRequest request_;
   boost::urls::url_view url_;  // Points into `request_`.
   HttpResponse response_;

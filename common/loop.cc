@@ -23,6 +23,7 @@ void Loop::Stop() {
   bool ok = false;
   while (queue_->Next(&tag, &ok)) DropTag(tag);
   timers_.clear();
+  deferred_.clear();
   posted_.clear();
 }
 
@@ -36,6 +37,7 @@ void Loop::Post(Task task) {
 }
 
 void Loop::After(Duration delay, Task task) {
+  if (delay == Duration::zero()) return Defer(std::move(task));
   timers_.emplace(Clock::now() + delay, std::move(task));
 }
 

@@ -17,13 +17,13 @@ namespace belfry {
 // API would be less code, but its threads sleep for 100 ms after an idle second.
 //
 // Post and Stop are for any thread. The rest is for the loop's own thread, or for before Start.
-class Loop {
+class Loop final : public Scheduler {
  public:
   using Task = std::function<void()>;
   using Completion = std::function<void(bool ok)>;
 
   explicit Loop(std::unique_ptr<grpc::CompletionQueue> queue) : queue_(std::move(queue)) {}
-  ~Loop() { Stop(); }
+  ~Loop() override { Stop(); }
 
   void Start();
 
@@ -37,7 +37,8 @@ class Loop {
   // Runs `task` once the current callback has returned, before the loop waits again.
   void Defer(Task task) { deferred_.push_back(std::move(task)); }
 
-  void After(Duration delay, Task task);
+  Now now() const override { return Now::Read(); }
+  void After(Duration delay, Task task) override;
   void Every(Duration interval, Task task);
 
   // The tag for one gRPC operation. The loop calls `done`, then destroys it.

@@ -3,6 +3,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
+#include <unistd.h>
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
@@ -54,6 +55,8 @@ void AwaitStopSignal() {
   sigwait(&signals, &received);
   spdlog::info("stopping");
 }
+
+void RaiseStopSignal() { kill(getpid(), SIGTERM); }
 
 void RaiseFileLimit() {
   rlimit files{};

@@ -19,6 +19,9 @@ int Main(std::string_view program, std::span<const Setting> table, std::span<cha
 // Blocks until SIGINT or SIGTERM. Only for code under Main.
 void AwaitStopSignal();
 
+// Ends that wait, from any thread.
+void RaiseStopSignal();
+
 // Lifts the soft limit on open files to the hard one.
 void RaiseFileLimit();
 

@@ -53,6 +53,7 @@ absl::StatusOr<StringMap<std::string>> ParseFlags(std::span<const Setting> table
   std::vector<std::string> names;
   std::ranges::transform(table, std::back_inserter(names), FlagName);
   std::vector<option> options;
+  options.reserve(names.size() + 1);
   for (const std::string& name : names) {
     options.push_back(
         {name.c_str(), required_argument, nullptr, kFirstCode + static_cast<int>(options.size())});
@@ -159,6 +160,12 @@ Address Settings::HostAndPort(std::string_view name) {
     return {};
   }
   return {authority->host_address(), static_cast<uint16_t>(port)};
+}
+
+void Settings::Require(std::string_view name, std::string_view by) {
+  if (Text(name).empty() && !Text(by).empty()) {
+    Reject(name, fmt::format("required, since BELFRY_{} is set", by));
+  }
 }
 
 void Settings::Reject(std::string_view name, std::string_view problem) {

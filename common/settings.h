@@ -47,6 +47,8 @@ class Settings {
   bool Boolean(std::string_view name);
   Address HostAndPort(std::string_view name);
 
+  // Records a fault if `name` is unset and `by` is set.
+  void Require(std::string_view name, std::string_view by);
   // Records a fault that the getters cannot see. `problem` must not quote a secret.
   void Reject(std::string_view name, std::string_view problem);
 

@@ -15,7 +15,7 @@ namespace pb = google::protobuf;
 std::shared_ptr<const pb::Message> Decode(const pb::Message& prototype, grpc::ByteBuffer& bytes) {
   // A Struct takes three messages for each level of JSON. There is room for twice the depth that
   // a body may have, so that one a little too deep is refused by name and spoils no batch.
-  constexpr int kRecursionLimit = 2 * 3 * kMaxJsonDepth;
+  constexpr int kRecursionLimit = 2 * 3 * static_cast<int>(kMaxJsonDepth);
   pb::ArenaOptions options;
   options.start_block_size = 1024;
   options.max_block_size = size_t{64} << 10;

@@ -21,6 +21,10 @@ inline constexpr std::chrono::seconds kAnswerTime{5};
 // Either end gives a link up after hearing nothing for this long.
 inline constexpr std::chrono::seconds kLinkSilence{10};
 
+// How far a DPoP proof's iat may be behind, and ahead of, a gateway's clock.
+inline constexpr std::chrono::seconds kProofMaxAge{60};
+inline constexpr std::chrono::seconds kProofMaxLead{30};
+
 // Parses a message of `prototype`'s type onto an arena that the result owns. Null if it is
 // malformed, which includes a string field that is not UTF-8.
 std::shared_ptr<const google::protobuf::Message> Decode(const google::protobuf::Message& prototype,

@@ -7,6 +7,7 @@
 #include <boost/url/parse.hpp>
 #include <fstream>
 
+#include "common/http_client.h"
 #include "common/json.h"
 
 namespace belfry {
@@ -45,17 +46,44 @@ OriginPolicy ReadOrigins(Settings& settings) {
   return policy;
 }
 
-TokenVerifier::Options ReadTokens(Settings& settings) {
-  TokenVerifier::Options tokens{settings.Text("JWT_SECRET"), settings.Text("JWT_ROLE_CLAIM"),
-                                settings.List("ADMIN_ROLES")};
-  const size_t bytes = tokens.secret.size();
+Authenticator::Options ReadSignIn(Settings& settings) {
+  Authenticator::Options options{
+      .secret = settings.Text("JWT_SECRET"),
+      .jwks_url = settings.Text("JWKS_URL"),
+      .rules = {settings.Text("JWT_ISSUER"), settings.List("JWT_AUDIENCE"),
+                settings.Text("JWT_ROLE_CLAIM"), settings.List("ADMIN_ROLES")},
+      .public_url = settings.Text("PUBLIC_URL"),
+      .auth_cookie = settings.Text("AUTH_COOKIE"),
+      .csrf_cookie = settings.Text("CSRF_COOKIE"),
+  };
+  const size_t bytes = options.secret.size();
   if (bytes > 0 &&
-      (bytes < TokenVerifier::kMinSecretBytes || bytes > TokenVerifier::kMaxSecretBytes)) {
+      (bytes < VerifyingKey::kMinSecretBytes || bytes > VerifyingKey::kMaxSecretBytes)) {
     settings.Reject("JWT_SECRET",
-                    fmt::format("must have {} to {} bytes", TokenVerifier::kMinSecretBytes,
-                                TokenVerifier::kMaxSecretBytes));
+                    fmt::format("must have {} to {} bytes", VerifyingKey::kMinSecretBytes,
+                                VerifyingKey::kMaxSecretBytes));
   }
-  return tokens;
+  if (!options.jwks_url.empty() && !IsHttpUrl(options.jwks_url)) {
+    settings.Reject("JWKS_URL", "must be an http:// or https:// URL");
+  }
+  // A provider signs tokens for other applications with the same keys.
+  settings.Require("JWT_ISSUER", "JWKS_URL");
+  settings.Require("JWT_AUDIENCE", "JWKS_URL");
+  if (!settings.Text("JWT_AUDIENCE").empty() && options.rules.audiences.empty()) {
+    settings.Reject("JWT_AUDIENCE", "names no audience");
+  }
+  settings.Require("CSRF_COOKIE", "AUTH_COOKIE");
+  settings.Require("AUTH_COOKIE", "CSRF_COOKIE");
+  for (const std::string_view name : {"AUTH_COOKIE", "CSRF_COOKIE"}) {
+    if (settings.Text(name).find_first_of("=;, ") != std::string::npos) {
+      settings.Reject(name, "must be a cookie's name, and nothing else");
+    }
+  }
+  if (!options.auth_cookie.empty() &&
+      std::ranges::count(settings.List("ALLOWED_ORIGINS"), "*") > 0) {
+    settings.Reject("ALLOWED_ORIGINS", "* would let any site use BELFRY_AUTH_COOKIE; list origins");
+  }
+  return options;
 }
 
 }  // namespace
@@ -67,9 +95,14 @@ std::span<const Setting> GatewayConfig::Table() {
       {"PUBLIC_URL", "", "The gateway's address as browsers see it. If unset, Host stands in."},
       {"BROKER", "127.0.0.1:7400", "The broker, as a gRPC target."},
       {"GATEWAY_KEY", "", "Required. Of a list, the first is sent.", kSecret},
-      {"JWT_SECRET", "", "For HS256, 32 bytes or more. Without it only tickets get in.", kSecret},
+      {"JWT_SECRET", "", "For HS256, 32 bytes or more.", kSecret},
+      {"JWKS_URL", "", "An identity provider's keys, for RS256 and ES256."},
+      {"JWT_ISSUER", "", "What a token's iss must be. Required with JWKS_URL."},
+      {"JWT_AUDIENCE", "", "A token's aud must name one of these. Required with JWKS_URL."},
       {"JWT_ROLE_CLAIM", "role", "A key, or a JSON Pointer if it starts with /."},
       {"ADMIN_ROLES", "admin", "The roles that operate the whole installation, comma-separated."},
+      {"AUTH_COOKIE", "", "A cookie that may carry the token to the HTTP routes."},
+      {"CSRF_COOKIE", "", "The cookie that X-CSRF-Token must repeat. Required with AUTH_COOKIE."},
       {"ALLOWED_ORIGINS", "", "Origins allowed besides the gateway's own, comma-separated, or *."},
       {"MESSAGEBUS_ENABLE", "true", "If false, /api/rt/* is 404."},
       {"MESSAGEBUS_KEEPALIVE_SECONDS", "30", "Between Pings. Two silent intervals drop a peer."},
@@ -102,7 +135,7 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
   config.link.max_connections_per_user =
       settings.Integer("MAX_CONNECTIONS_PER_USER", 1, 100'000'000);
 
-  config.routes = {ReadOrigins(settings), ReadTokens(settings),
+  config.routes = {ReadOrigins(settings), ReadSignIn(settings),
                    settings.Boolean("MESSAGEBUS_ENABLE")};
 
   config.worker.session.boot_id = boot_id;

@@ -11,7 +11,7 @@ namespace belfry {
 namespace {
 
 // Accepts browsers until a signal comes.
-absl::Status Serve(const GatewayConfig& config, const Routes& routes, std::list<Worker>& workers,
+absl::Status Serve(const GatewayConfig& config, Routes& routes, std::list<Worker>& workers,
                    Link& link) {
   std::vector<Listener::Target> targets;
   std::vector<Link::Listener> listeners;
@@ -37,7 +37,7 @@ absl::Status Run(Settings& settings) {
       GatewayConfig::From(settings, std::uniform_int_distribution<uint64_t>(1)(entropy));
   if (!config.ok()) return config.status();
 
-  const Routes routes(config->routes);
+  Routes routes(config->routes);
   Link link(config->link);
   std::list<Worker> workers;
   while (workers.size() < config->worker.count) {
@@ -46,6 +46,7 @@ absl::Status Run(Settings& settings) {
   absl::Status status = Serve(*config, routes, workers, link);
   for (Worker& worker : workers) worker.Stop();
   for (Worker& worker : workers) worker.Join();
+  routes.Stop();
   link.Stop();
   return status;
 }

@@ -16,6 +16,7 @@ function(add_proto_library target root)
 endfunction()
 
 add_proto_library(belfry_proto ${CMAKE_CURRENT_SOURCE_DIR}
+  belfry/v1/access.proto
   belfry/v1/bus.proto
   belfry/v1/events.proto
   belfry/v1/link.proto)

@@ -1,2 +1,10 @@
-add_library(broker_access STATIC gates.cc)
-target_link_libraries(broker_access PUBLIC belfry_common)
+add_library(broker_access STATIC
+  built_in_authorizer.cc
+  check_queue.cc
+  cut_offs.cc
+  field_reader.cc
+  gates.cc
+  grants.cc
+  permits.cc
+  remote_authorizer.cc)
+target_link_libraries(broker_access PUBLIC broker_db)

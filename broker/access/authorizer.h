@@ -1,33 +1,59 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
-#include <string_view>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "broker/access/fact.h"
 
 namespace belfry {
 
-struct Permission {
-  bool read = false;
-  bool write = false;
+struct Question {
+  std::string user;
+  std::string resource;
 };
 
-// Says what a user may do with a resource.
+// What a user may do with a resource.
+struct Permission {
+  static Permission Lasting(bool read, bool write) {
+    const auto until = [](bool may) { return may ? absl::InfiniteFuture() : absl::InfinitePast(); };
+    return {until(read), until(write)};
+  }
+
+  absl::Time read_until = absl::InfinitePast();
+  absl::Time write_until = absl::InfinitePast();
+  bool missing = false;  // There is no such resource.
+  // While these facts stand, the user has at least this permission.
+  std::vector<Fact> basis;
+};
+
+// Says what users may do with resources.
 class Authorizer {
  public:
-  // An error means that there is no answer for now. It is neither a yes nor a no.
-  using Answer = std::function<void(const absl::StatusOr<Permission>&)>;
+  static constexpr size_t kMaxBatch = 100;
+  static constexpr size_t kMaxCalls = 4;  // Under way at a time.
+
+  // One permission for each question. An error is neither a yes nor a no.
+  using Done = std::function<void(absl::StatusOr<std::vector<Permission>>)>;
 
   virtual ~Authorizer() = default;
 
-  // Never blocks. Calls `answer` exactly once on the broker's loop, perhaps before returning.
-  virtual void Check(std::string_view user, std::string_view resource, Answer answer) = 0;
+  // Never blocks. Calls `done` exactly once on the broker's loop, perhaps before returning.
+  virtual void Check(std::vector<Question> questions, Done done) = 0;
+
+  // Whether every change passes through this broker, so that an answer cannot go stale unnoticed.
+  virtual bool changes_are_seen() const { return true; }
 };
 
 // For a broker that has no source of permissions.
 class DenyAll final : public Authorizer {
  public:
-  void Check(std::string_view, std::string_view, Answer answer) override { answer(Permission{}); }
+  void Check(std::vector<Question> questions, Done done) override {
+    done(std::vector<Permission>(questions.size(), Permission()));
+  }
 };
 
 }  // namespace belfry

@@ -1,41 +1,47 @@
 #include "broker/access/gates.h"
 
-#include <utility>
-
 namespace belfry {
+namespace {
 
-void AskGate(Authorizer& authorizer, const v1::Principal& who, const Topic& topic,
-             const Verdict& verdict) {
-  const auto allow_if = [&](bool passes) {
-    verdict(passes ? kAllowed : v1::REFUSAL_TOPIC_FORBIDDEN);
+constexpr Verdict kUnknown{v1::REFUSAL_UNAVAILABLE, "unavailable"};
+
+}  // namespace
+
+Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit* permit) {
+  const auto allow_if = [](bool passes, std::string_view otherwise) {
+    return passes ? Verdict{} : Verdict{v1::REFUSAL_TOPIC_FORBIDDEN, otherwise};
   };
-  if (IsGuest(who)) return allow_if(topic.gate() == Gate::kPublic);
+  if (IsGuest(who)) return allow_if(topic.gate() == Gate::kPublic, "guest");
   switch (topic.gate()) {
     case Gate::kResource:
-      return authorizer.Check(who.user(), topic.name, [verdict](const auto& permission) {
-        if (!permission.ok()) return verdict(v1::REFUSAL_UNAVAILABLE);
-        verdict(permission->read ? kAllowed : v1::REFUSAL_NO_READ);
-      });
+      if (!permit->known()) return kUnknown;
+      return permit->read() ? Verdict{} : Verdict{v1::REFUSAL_NO_READ, permit->reason()};
     case Gate::kIdentity:
-      return allow_if(topic.subject() == who.user());
+      return allow_if(topic.subject() == who.user(), "not_that_user");
     case Gate::kAdmin:
-      return allow_if(who.admin());
+      return allow_if(who.admin(), "not_admin");
     case Gate::kSignedIn:
     case Gate::kPublic:
-      return allow_if(true);
+      return {};
     case Gate::kNobody:
-      return allow_if(false);
+      break;
   }
+  return allow_if(false, "closed_topic");
 }
 
-void AskToPublish(Authorizer& authorizer, const v1::Principal& who, const Topic& topic,
-                  const Verdict& verdict) {
-  if (IsGuest(who) || !topic.space.client_publish) return verdict(v1::REFUSAL_NO_EDIT);
-  if (topic.gate() != Gate::kResource) return verdict(kAllowed);
-  authorizer.Check(who.user(), topic.name, [verdict](const auto& permission) {
-    if (!permission.ok()) return verdict(v1::REFUSAL_UNAVAILABLE);
-    verdict(permission->write ? kAllowed : v1::REFUSAL_NO_EDIT);
-  });
+Verdict MayPublish(const v1::Principal& who, const Topic& topic, const Permit* permit) {
+  if (IsGuest(who)) return {v1::REFUSAL_NO_EDIT, "guest"};
+  if (!topic.space.client_publish) return {v1::REFUSAL_NO_EDIT, "no_client_publish"};
+  if (topic.gate() != Gate::kResource) return {};
+  if (!permit->known()) return kUnknown;
+  return permit->write() ? Verdict{} : Verdict{v1::REFUSAL_NO_EDIT, "no_write"};
+}
+
+std::string_view RevokeReason(v1::Refusal refusal, const Topic& topic, const Permit* permit) {
+  if (refusal == v1::REFUSAL_NO_READ)
+    return permit->missing() ? "resource_deleted" : "grant_revoked";
+  const bool role_lost = refusal == v1::REFUSAL_TOPIC_FORBIDDEN && topic.gate() == Gate::kAdmin;
+  return role_lost ? "role_lost" : "unsubscribed";
 }
 
 }  // namespace belfry

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <functional>
+#include <string_view>
 
 #include "belfry/v1/link.pb.h"
-#include "broker/access/authorizer.h"
+#include "broker/access/permit.h"
 #include "common/principal.h"
 #include "common/topic.h"
 
@@ -12,15 +12,24 @@ namespace belfry {
 // The refusal that means "not refused".
 inline constexpr v1::Refusal kAllowed = v1::REFUSAL_UNSPECIFIED;
 
-// Called once, perhaps at once.
-using Verdict = std::function<void(v1::Refusal)>;
+struct Verdict {
+  v1::Refusal refusal = kAllowed;  // What the client is told.
+  std::string_view reason;         // The true one, for the audit log.
 
-// Asks the gate of `topic` whether `who` may subscribe.
-void AskGate(Authorizer& authorizer, const v1::Principal& who, const Topic& topic,
-             const Verdict& verdict);
+  bool allowed() const { return refusal == kAllowed; }
+};
 
-// Asks whether `who` may publish to `topic`, given that it holds it.
-void AskToPublish(Authorizer& authorizer, const v1::Principal& who, const Topic& topic,
-                  const Verdict& verdict);
+// Whether the two below need the permit of `who` for `topic`. If not, pass null.
+inline bool NeedsPermit(const v1::Principal& who, const Topic& topic) {
+  return topic.gate() == Gate::kResource && !IsGuest(who);
+}
+
+Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit* permit);
+
+// Given that `who` holds `topic`.
+Verdict MayPublish(const v1::Principal& who, const Topic& topic, const Permit* permit);
+
+// The `reason` of rt.revoked, for a topic that was held and is now refused.
+std::string_view RevokeReason(v1::Refusal refusal, const Topic& topic, const Permit* permit);
 
 }  // namespace belfry

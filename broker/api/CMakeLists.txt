@@ -1,4 +1,5 @@
 add_library(broker_api STATIC
+  access_service.cc
   call.cc
   grpc_server.cc
   health_service.cc
@@ -8,4 +9,4 @@ add_library(broker_api STATIC
   link_service.cc
   publish_calls.cc
   watch_call.cc)
-target_link_libraries(broker_api PUBLIC broker_bus health_proto ${GRPC_REFLECTION} OpenSSL::Crypto)
+target_link_libraries(broker_api PUBLIC broker_bus health_proto ${GRPC_REFLECTION})

@@ -56,15 +56,23 @@ class Api {
     std::function<void(AnyUnary)> unary;
     StreamHandler stream;
 
-    absl::Status Authorize(std::string_view authorization) const {
-      return keys == nullptr ? absl::OkStatus() : keys->Check(authorization);
-    }
-
     const google::protobuf::Message& request_prototype() const {
       return *google::protobuf::MessageFactory::generated_factory()->GetPrototype(
           descriptor->input_type());
     }
   };
+
+  // `readiness` may be called on any thread.
+  explicit Api(std::function<absl::Status()> readiness) : readiness_(std::move(readiness)) {}
+
+  absl::Status Readiness() const { return readiness_(); }
+
+  // Whether a call may go on, given its authorization header.
+  absl::Status Admit(const Method& method, std::string_view authorization) const {
+    if (method.keys == nullptr) return absl::OkStatus();
+    const absl::Status status = method.keys->Check(authorization);
+    return status.ok() ? Readiness() : status;
+  }
 
   // `name` is the method's full name, as in belfry.v1.Bus.Publish.
   template <typename Request, typename Response>
@@ -73,6 +81,12 @@ class Api {
     Add(name, keys).unary = [handler = std::move(handler)](AnyUnary call) {
       handler(Unary<Request, Response>(std::move(call)));
     };
+  }
+
+  template <typename Service, typename Request, typename Response>
+  void AddUnary(const std::string& name, const Keyring* keys, Service* service,
+                void (Service::*handler)(const Unary<Request, Response>&)) {
+    AddUnary<Request, Response>(name, keys, std::bind_front(handler, service));
   }
 
   template <typename Request>
@@ -98,6 +112,7 @@ class Api {
     return methods_["/" + method->service()->full_name() + "/" + method->name()] = {method, keys};
   }
 
+  std::function<absl::Status()> readiness_;
   StableStringMap<Method> methods_;
 };
 

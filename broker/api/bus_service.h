@@ -1,6 +1,7 @@
 #pragma once
 
 #include "broker/api/api.h"
+#include "broker/api/storage.h"
 #include "broker/bus/bus.h"
 
 // belfry.v1.Bus, the backends' side of the bus, in three parts.
@@ -13,6 +14,12 @@ void AddPublishCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
 void AddWatchCall(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
 
 // The calls that let sockets in, look at them and act on them.
-void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
+// `storage` may be null.
+void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage);
+
+// Closes a user's sockets and refuses their older credentials. `done` is told how many were closed,
+// once the cut-off is stored and a token issued from then on would work.
+void CutOffUser(Loop& loop, Bus& bus, Storage* storage, const std::string& user,
+                const std::function<void(const absl::StatusOr<uint32_t>&)>& done);
 
 }  // namespace belfry

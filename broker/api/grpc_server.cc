@@ -39,6 +39,7 @@ GrpcServer::~GrpcServer() { Stop(); }
 absl::Status GrpcServer::Start(const Address& address, const Api& api) {
   // gRPC would report a taken port only in a log line of its own.
   if (absl::Status status = CheckCanListen("LISTEN", address); !status.ok()) return status;
+  api_ = &api;
   int port = 0;
   builder_->AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port);
   // Otherwise a second broker would share the port in silence.
@@ -88,7 +89,8 @@ void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
 }
 
 void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call) {
-  if (const absl::Status status = method.Authorize(call->Header("authorization")); !status.ok()) {
+  if (const absl::Status status = api_->Admit(method, call->Header("authorization"));
+      !status.ok()) {
     return call->Finish(status);
   }
   if (method.stream) return method.stream(call);

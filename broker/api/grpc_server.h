@@ -32,6 +32,7 @@ class GrpcServer {
   void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
 
   std::unique_ptr<grpc::ServerBuilder> builder_;
+  const Api* api_ = nullptr;
   grpc::ServerCompletionQueue* queue_;
   std::unique_ptr<Loop> loop_;
   std::map<const google::protobuf::ServiceDescriptor*, std::unique_ptr<Service>> services_;

@@ -6,6 +6,6 @@ namespace belfry {
 
 // Adds grpc.health.v1.Health, which reports on every service that `api` has. gRPC's built-in one
 // would bring the callback API's threads with it, and reflection could not describe it.
-void AddHealthService(Api& api);
+void AddHealthService(Api& api, Loop& loop);
 
 }  // namespace belfry

@@ -85,7 +85,7 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
   const Api::Method& method = found->second;
   if (http.method() != http::verb::post)
     return exchange->Respond(MethodNotAllowed(http::verb::post));
-  if (absl::Status status = method.Authorize(http[http::field::authorization]); !status.ok()) {
+  if (absl::Status status = api_.Admit(method, http[http::field::authorization]); !status.ok()) {
     return exchange->Respond(Failure(status));
   }
   if (!method.unary) {

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "broker/access/cut_offs.h"
 #include "broker/api/bus_service.h"
 #include "broker/bus/listing.h"
 
@@ -61,7 +62,7 @@ void ChangeSubscription(Bus& bus, decltype(&Hub::Subscribe) change, const Subscr
   (bus.hub.*change)(*id, *topic, answer);
 }
 
-void Disconnect(Loop& loop, Bus& bus, const DisconnectCall& call) {
+void Disconnect(Loop& loop, Bus& bus, Storage* storage, const DisconnectCall& call) {
   const v1::DisconnectRequest& request = call.request();
   if (request.user().empty() == request.connection().empty()) {
     return call.Answer(InvalidField("user", "set either this or connection"));
@@ -74,17 +75,39 @@ void Disconnect(Loop& loop, Bus& bus, const DisconnectCall& call) {
     return call.Answer(response);
   }
   if (!IsUserId(request.user())) return call.Answer(BadUser());
-  const Now now = Now::Read();
-  response.set_disconnected(bus.hub.DisconnectUser(CanonicalId(request.user()), now));
-  // A token's iat is in whole seconds, so one issued later in this second looks older than the
-  // call. Answering in the next second means that any token issued after the answer works.
-  const absl::Time next_second = absl::FromUnixSeconds(absl::ToUnixSeconds(now.wall) + 1);
-  loop.After(now.SteadyAt(next_second) - now.steady, [call, response] { call.Answer(response); });
+  CutOffUser(loop, bus, storage, CanonicalId(request.user()), [call](const auto& closed) {
+    if (!closed.ok()) return call.Answer(closed.status());
+    v1::DisconnectResponse counted;
+    counted.set_disconnected(*closed);
+    call.Answer(counted);
+  });
 }
 
 }  // namespace
 
-void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
+void CutOffUser(Loop& loop, Bus& bus, Storage* storage, const std::string& user,
+                const std::function<void(const absl::StatusOr<uint32_t>&)>& done) {
+  const Now now = Now::Read();
+  const uint32_t closed = bus.hub.DisconnectUser(user, now);
+  // A token's iat is in whole seconds, so one issued later in this second looks older than the
+  // call. Answering in the next second means that any token issued after the answer works.
+  const Time next_second = now.SteadyAt(absl::FromUnixSeconds(absl::ToUnixSeconds(now.wall) + 1));
+  const auto on_stored = [&loop, closed, next_second, done](const absl::Status& status) {
+    if (status.ok()) return loop.After(next_second - Clock::now(), std::bind_front(done, closed));
+    done(absl::Status(status.code(),
+                      fmt::format("the user is cut off, but only until the broker restarts, so "
+                                  "call again: {}",
+                                  Std(status.message()))));
+  };
+  if (storage == nullptr) return on_stored(absl::OkStatus());
+  const auto store = [storage, user, now](Transaction& tx) {
+    StoreCutOff(tx, user, now.wall);
+    storage->lease.Confirm(tx);
+  };
+  storage->access.Run(TransactionKind::kQuickWrite, store, on_stored);
+}
+
+void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
   api.AddUnary<v1::MintTicketRequest, v1::MintTicketResponse>(
       "belfry.v1.Bus.MintTicket", &keys,
       [&bus](const auto& call) { call.Answer(MintTicket(bus, call.request())); });
@@ -107,7 +130,7 @@ void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
       std::bind_front(ChangeSubscription, std::ref(bus), &Hub::Unsubscribe));
   api.AddUnary<v1::DisconnectRequest, v1::DisconnectResponse>(
       "belfry.v1.Bus.Disconnect", &keys,
-      std::bind_front(Disconnect, std::ref(loop), std::ref(bus)));
+      std::bind_front(Disconnect, std::ref(loop), std::ref(bus), storage));
 }
 
 }  // namespace belfry

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,12 +18,8 @@ class Keyring {
   absl::Status Check(std::string_view authorization) const;
 
  private:
-  using Digest = std::array<unsigned char, 32>;
-
-  static Digest Hash(std::string_view key);
-
   std::string setting_;
-  std::vector<Digest> digests_;
+  std::vector<std::string> digests_;
 };
 
 }  // namespace belfry

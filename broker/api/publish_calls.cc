@@ -18,7 +18,7 @@ class BatchProgress {
       const absl::Status status = request.report()
                                       ? InvalidField("report", "only Publish can give one")
                                       : bus.rules.Check(request, draft_);
-      if (status.ok()) bus.publisher.Send(draft_);
+      if (status.ok()) bus.Publish(draft_);
       Record(status);
     }
     return next_ == batch.publications_size();
@@ -122,11 +122,11 @@ void Publish(Loop& loop, Bus& bus, const Unary<v1::PublishRequest, v1::PublishRe
   }
   if (!call.request().report()) {
     v1::PublishResponse response;
-    response.set_subscribers(bus.publisher.Send(draft).subscribers);
+    response.set_subscribers(bus.Publish(draft).subscribers);
     return call.Answer(response);
   }
   const uint64_t receipt =
-      bus.publisher.Send(draft, [call](const auto& response) { call.Answer(response); }).receipt;
+      bus.Publish(draft, [call](const auto& response) { call.Answer(response); }).receipt;
   // A partial report is worth more than DEADLINE_EXCEEDED, so leave it time to travel.
   const Duration left = call.deadline() - Clock::now();
   if (receipt == 0 || left > 2 * kAnswerTime) return;

@@ -2,6 +2,7 @@ add_library(broker_bus STATIC
   command_queue.cc
   downlinks.cc
   draft.cc
+  evictor.cc
   group.cc
   hub.cc
   intake.cc
@@ -10,8 +11,10 @@ add_library(broker_bus STATIC
   membership.cc
   message_json.cc
   namespaces_file.cc
+  proofs.cc
   publisher.cc
   receipts.cc
+  refresher.cc
   registry.cc
   tickets.cc
   watchers.cc)

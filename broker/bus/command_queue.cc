@@ -21,18 +21,19 @@ CommandQueue::Wait CommandQueue::WaitFor(const Group::Step& step) {
 }
 
 void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands>& commands) {
-  if (registry_.Find(id) == nullptr) return;
+  if (parts_.registry.Find(id) == nullptr) return;
   const auto pending =
       std::make_shared<Pending>(Pending{.group = {commands}, .arrival_tick = ticks_});
   auto& steps = pending->group.steps;
   steps.reserve(commands->commands_size());
   for (const v1::Command& command : commands->commands()) {
-    Group::Step& step = steps.emplace_back(Group::Step{command, rules_.Parse(command.topic())});
+    Group::Step& step =
+        steps.emplace_back(Group::Step{command, parts_.rules.Parse(command.topic())});
     pending->wait = std::min(pending->wait, WaitFor(step));
-    if (step.topic.ok()) Ask(id, pending, step);
+    Ask(id, pending, step);
   }
   if (pending->open_questions == 0 && !MustWait(*pending) && !queues_.contains(id)) {
-    return runner_.Run(id, pending->group);
+    return parts_.runner.Run(id, pending->group);
   }
   queues_[id].groups.push_back(pending);
   Advance(id);
@@ -40,21 +41,38 @@ void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands
 
 void CommandQueue::Ask(ConnectionId id, const std::shared_ptr<Pending>& pending,
                        Group::Step& step) {
-  const bool gated = step.command.has_subscribe() && !step.command.subscribe().by_backend();
-  if (!gated && !step.command.has_publish()) return;
-  ++pending->open_questions;
-  const Verdict verdict = [this, id, &step, weak = std::weak_ptr(pending)](v1::Refusal refusal) {
-    const auto asked = weak.lock();
-    if (!asked) return;  // The socket has closed.
-    step.verdict = refusal;
-    --asked->open_questions;
-    Advance(id);
+  const auto await = [&](const Permits::Handle& permit, Permit::Need need) {
+    ++pending->open_questions;
+    const auto on_answer = [this, id, &step, weak = std::weak_ptr(pending)](const auto& status) {
+      const auto asked = weak.lock();
+      if (!asked) return;  // The socket has closed.
+      step.undecided = !status.ok();
+      --asked->open_questions;
+      Advance(id);
+    };
+    parts_.permits.Ask(permit, need, on_answer);
   };
-  (gated ? AskGate : AskToPublish)(authorizer_, registry_.Find(id)->who, *step.topic, verdict);
+  const v1::Command& command = step.command;
+  if (command.has_refresh()) {
+    for (const auto& permit : parts_.refresher.PermitsToRenew(id, command.refresh().ticket())) {
+      await(permit, Permit::Need::kRenewal);
+    }
+  }
+  if (!step.topic.ok() || step.topic->gate() != Gate::kResource) return;
+  const v1::Principal& who = parts_.registry.Find(id)->who;
+  if (!NeedsPermit(who, *step.topic)) return;
+  step.permit = parts_.permits.For(who.user(), step.topic->name);
+  if (command.has_subscribe() && !command.subscribe().by_backend()) {
+    await(step.permit, Permit::Need::kRead);
+  }
+  // A yes is kept true, so publishing costs no check. A no may have been overtaken by a grant.
+  if (command.has_publish() && step.topic->space.client_publish && !step.permit->write()) {
+    await(step.permit, Permit::Need::kWrite);
+  }
 }
 
 bool CommandQueue::MustWait(const Pending& pending) const {
-  return pending.wait == Wait::kWave || (pending.wait != Wait::kNothing && intake_.blocked());
+  return pending.wait == Wait::kWave || (pending.wait != Wait::kNothing && parts_.intake.blocked());
 }
 
 void CommandQueue::Advance(ConnectionId id) {
@@ -84,9 +102,11 @@ void CommandQueue::RunFirst(ConnectionId id, Queue& queue) {
   Pending& pending = *queue.groups.front();
   // By now the gateway has told the client that it failed, and the client may have tried again.
   if (ticks_ - pending.arrival_tick >= uint64_t{kAnswerTime / Downlinks::kTick}) {
-    for (Group::Step& step : pending.group.steps) step.verdict = v1::REFUSAL_UNAVAILABLE;
+    for (Group::Step& step : pending.group.steps) {
+      if (!step.command.subscribe().restored()) step.undecided = true;
+    }
   }
-  runner_.Run(id, pending.group);
+  parts_.runner.Run(id, pending.group);
   queue.groups.pop_front();
 }
 
@@ -100,7 +120,7 @@ void CommandQueue::EnterLane(Wait lane, const Place& place) {
     waiting.pop_front();
     return waiting.empty();
   };
-  intake_.Submit(/*bytes=*/0, step).IgnoreError();
+  parts_.intake.Submit(/*bytes=*/0, step).IgnoreError();
 }
 
 void CommandQueue::Hurry(ConnectionId id) {
@@ -125,11 +145,11 @@ void CommandQueue::ReleaseWave() {
   // Nobody can act on one before the whole wave is in.
   StringSet announced;
   for (const auto& [id, first] : wave) {
-    if (IsGuest(registry_.Find(id)->who)) continue;
+    if (IsGuest(parts_.registry.Find(id)->who)) continue;
     for (const Group::Step& step : first.lock()->group.steps) {
-      if (WaitFor(step) == Wait::kWave && step.verdict == kAllowed &&
+      if (WaitFor(step) == Wait::kWave && parts_.runner.AskGate(id, step).allowed() &&
           announced.insert(step.topic->name).second) {
-        publisher_.AnnounceMembersChanged(step.topic->name);
+        parts_.publisher.AnnounceMembersChanged(step.topic->name);
       }
     }
   }

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "belfry/v1/link.pb.h"
-#include "broker/access/authorizer.h"
 #include "broker/bus/group.h"
 #include "broker/bus/intake.h"
 
@@ -25,14 +24,17 @@ namespace belfry {
 //   enters at once, and those who were there get one gap instead of a join for each.
 class CommandQueue {
  public:
-  CommandQueue(const TopicRules& rules, Authorizer& authorizer, const Registry& registry,
-               GroupRunner& runner, Publisher& publisher, Intake& intake)
-      : rules_(rules),
-        authorizer_(authorizer),
-        registry_(registry),
-        runner_(runner),
-        publisher_(publisher),
-        intake_(intake) {}
+  struct Parts {
+    const TopicRules& rules;
+    Permits& permits;
+    const Registry& registry;
+    const Refresher& refresher;
+    GroupRunner& runner;
+    Publisher& publisher;
+    Intake& intake;
+  };
+
+  explicit CommandQueue(const Parts& parts) : parts_(parts) {}
 
   void Add(ConnectionId id, const std::shared_ptr<const v1::Commands>& commands);
 
@@ -77,13 +79,7 @@ class CommandQueue {
   void EnterLane(Wait lane, const Place& place);
   void ReleaseWave();
 
-  const TopicRules& rules_;
-  Authorizer& authorizer_;
-  const Registry& registry_;
-  GroupRunner& runner_;
-  Publisher& publisher_;
-  Intake& intake_;
-
+  Parts parts_;
   absl::flat_hash_map<ConnectionId, Queue> queues_;
   std::array<std::deque<Place>, 2> lanes_;
   std::vector<Place> wave_;

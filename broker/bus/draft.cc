@@ -1,10 +1,12 @@
 #include "broker/bus/draft.h"
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "broker/bus/message_json.h"
 #include "common/json.h"
 #include "common/wire.h"
+#include "google/protobuf/util/json_util.h"
 
 namespace belfry {
 namespace {
@@ -73,6 +75,28 @@ absl::Status CheckNames(const v1::Publication& publication) {
   return absl::OkStatus();
 }
 
+// A mistake is refused, since it would otherwise leave somebody subscribed in silence.
+absl::Status ReadAffected(std::string_view body, const TopicRules& rules,
+                          std::vector<Topic>& affected) {
+  v1::AuthzChanged changed;
+  pb::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  if (!pb::util::JsonStringToMessage({body.data(), body.size()}, &changed, options).ok()) {
+    return InvalidField("authz_changed", "affected_folders and affected_resources must be lists");
+  }
+  const auto add = [&](std::string_view field, const auto& names, const std::string& prefix) {
+    for (int i = 0; i < names.size(); ++i) {
+      absl::StatusOr<Topic> topic = rules.Parse(prefix + names[i]);
+      if (!topic.ok()) return InvalidField(fmt::format("{}[{}]", field, i), topic.status());
+      affected.push_back(*std::move(topic));
+    }
+    return absl::OkStatus();
+  };
+  absl::Status status = add("affected_folders", changed.affected_folders(), "folder:");
+  status.Update(add("affected_resources", changed.affected_resources(), ""));
+  return status;
+}
+
 }  // namespace
 
 Draft Draft::Own(Topic topic, std::string_view event, std::string json) {
@@ -100,7 +124,13 @@ absl::Status PublicationRules::Check(const v1::PublishRequest& request, Draft& d
   }
   absl::Status status = CheckTopics(request.topics(), draft.topics);
   if (status.ok()) status = SetBody(request, max_event_bytes, publication);
-  return status.ok() ? CheckNames(publication) : status;
+  if (status.ok()) status = CheckNames(publication);
+  draft.affected.clear();
+  if (status.ok() && publication.event() == "authz_changed" &&
+      std::ranges::count(draft.topics, TopicKind::kAuthz, &Topic::kind) > 0) {
+    status = ReadAffected(publication.body(), topics, draft.affected);
+  }
+  return status;
 }
 
 absl::StatusOr<Draft> PublicationRules::Check(const v1::Command::Publish& publish,

@@ -20,6 +20,7 @@ struct Draft {
 
   std::vector<Topic> topics;  // Without repeats. The publication's own list is filled in later.
   v1::Down item;
+  std::vector<Topic> affected;  // What an authz_changed takes from the users of its :authz topics.
 };
 
 // What may be published. A failure is an InvalidArgument that names the field.

@@ -5,6 +5,11 @@
 #include "broker/bus/listing.h"
 
 namespace belfry {
+namespace {
+
+constexpr Verdict kUndecided{v1::REFUSAL_UNAVAILABLE, "unavailable"};
+
+}  // namespace
 
 void GroupRunner::Run(ConnectionId id, const Group& group) {
   members_listed_ = 0;
@@ -12,36 +17,61 @@ void GroupRunner::Run(ConnectionId id, const Group& group) {
   answer.mutable_results()->set_id(group.commands->id());
   for (const Group::Step& step : group.steps) {
     v1::Result& result = *answer.mutable_results()->add_results();
-    switch (step.command.kind_case()) {
-      case v1::Command::kSubscribe:
-        result.set_refusal(Subscribe(id, group, step));
-        break;
-      case v1::Command::kUnsubscribe:
-        if (step.topic.ok()) membership_.Leave(id, *step.topic);
-        break;
-      case v1::Command::kPublish:
-        result.set_refusal(Publish(id, group, step, result));
-        break;
-      case v1::Command::kMembers:
-        result.set_refusal(Members(id, step, result));
-        break;
-      case v1::Command::KIND_NOT_SET:
-        result.set_refusal(v1::REFUSAL_UNAVAILABLE);
-        break;
-    }
-    if (absl::IsOutOfRange(step.topic.status())) result.set_refusal(v1::REFUSAL_TOPIC_TOO_LONG);
+    const Verdict verdict = absl::IsOutOfRange(step.topic.status())
+                                ? Verdict{v1::REFUSAL_TOPIC_TOO_LONG, "topic_too_long"}
+                                : RunStep(id, group, step, result);
+    if (!verdict.allowed()) Refuse(id, step, verdict, result);
     if (step.command.has_subscribe() || step.command.has_unsubscribe()) {
       result.set_topic(step.command.topic());
-      result.set_held(registry_.Holds(id, step.command.topic()));
+      result.set_held(parts_.registry.Holds(id, step.command.topic()));
     }
   }
-  downlinks_.Send(id, answer);
-  publisher_.SendHeld();
+  parts_.downlinks.Send(id, answer);
+  parts_.publisher.SendHeld();
 }
 
-v1::Refusal GroupRunner::Subscribe(ConnectionId id, const Group& group, const Group::Step& step) {
-  if (!step.topic.ok()) return v1::REFUSAL_TOPIC_FORBIDDEN;
-  if (step.verdict != kAllowed && !registry_.Holds(id, step.topic->name)) return step.verdict;
+Verdict GroupRunner::RunStep(ConnectionId id, const Group& group, const Group::Step& step,
+                             v1::Result& result) {
+  switch (step.command.kind_case()) {
+    case v1::Command::kSubscribe:
+      return Subscribe(id, group, step);
+    case v1::Command::kUnsubscribe:
+      if (step.topic.ok()) parts_.membership.Leave(id, *step.topic);
+      return {};
+    case v1::Command::kPublish:
+      return Publish(id, group, step, result);
+    case v1::Command::kMembers:
+      return Members(id, step, result);
+    case v1::Command::kRefresh:
+      return parts_.refresher.Run(id, step.command.refresh().ticket(), result);
+    case v1::Command::KIND_NOT_SET:
+      break;
+  }
+  return kUndecided;
+}
+
+void GroupRunner::Refuse(ConnectionId id, const Group::Step& step, Verdict verdict,
+                         v1::Result& result) {
+  result.set_refusal(verdict.refusal);
+  if (step.command.subscribe().restored() && step.topic.ok() &&
+      verdict.refusal != v1::REFUSAL_UNAVAILABLE) {
+    return parts_.evictor.Evict(id, *step.topic, step.permit.get(), verdict, result);
+  }
+  if (verdict.reason.empty()) return;  // A mistake in the request, not a matter of access.
+  refused_.Write(
+      {parts_.registry.Find(id)->who.user(), id.ToString(), step.command.topic(), verdict.reason});
+}
+
+Verdict GroupRunner::AskGate(ConnectionId id, const Group::Step& step) const {
+  if (!step.topic.ok()) return {v1::REFUSAL_TOPIC_FORBIDDEN, "unknown_topic"};
+  if (step.undecided) return kUndecided;
+  if (step.command.subscribe().by_backend()) return {};
+  return MaySubscribe(parts_.registry.Find(id)->who, *step.topic, step.permit.get());
+}
+
+Verdict GroupRunner::Subscribe(ConnectionId id, const Group& group, const Group::Step& step) {
+  const Verdict verdict = AskGate(id, step);
+  if (!verdict.allowed() && !parts_.registry.Holds(id, step.command.topic())) return verdict;
   const auto lists_members = [&](const Group::Step& later) {
     return later.command.has_members() && later.command.topic() == step.command.topic();
   };
@@ -51,32 +81,36 @@ v1::Refusal GroupRunner::Subscribe(ConnectionId id, const Group& group, const Gr
       .knows = step.topic->space.presence &&
                std::any_of(&step, group.steps.data() + group.steps.size(), lists_members),
   };
-  switch (membership_.Join(id, *step.topic, how)) {
+  switch (parts_.membership.Join(id, *step.topic, how)) {
     case Registry::Outcome::kSubscribed:
-      return kAllowed;
+      return {};
     case Registry::Outcome::kPeerLimit:
-      return v1::REFUSAL_SUB_LIMIT;
+      return {v1::REFUSAL_SUB_LIMIT, "sub_limit"};
     case Registry::Outcome::kHubLimit:
-      return v1::REFUSAL_HUB_LIMIT;
+      return {v1::REFUSAL_HUB_LIMIT, "hub_limit"};
     case Registry::Outcome::kClosed:
       break;
   }
-  return v1::REFUSAL_UNAVAILABLE;
+  return kUndecided;
 }
 
-v1::Refusal GroupRunner::Publish(ConnectionId id, const Group& group, const Group::Step& step,
-                                 v1::Result& result) {
-  const auto& [who, topics] = *registry_.Find(id);
+Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::Step& step,
+                             v1::Result& result) {
+  const auto& [who, topics] = *parts_.registry.Find(id);
   const v1::Command::Publish& publish = step.command.publish();
-  if (!step.topic.ok() || !topics.contains(step.topic->name)) return v1::REFUSAL_NO_EDIT;
-  if (step.verdict != kAllowed) return step.verdict;
-  if (publish.body().size() > rules_.max_event_bytes) return v1::REFUSAL_MESSAGE_TOO_LARGE;
-  absl::StatusOr<Draft> draft = rules_.Check(publish, *step.topic, id, who.user());
+  if (!step.topic.ok() || !topics.contains(step.topic->name)) {
+    return {v1::REFUSAL_NO_EDIT, "not_subscribed"};
+  }
+  const Verdict verdict =
+      step.undecided ? kUndecided : MayPublish(who, *step.topic, step.permit.get());
+  if (!verdict.allowed()) return verdict;
+  if (publish.body().size() > parts_.rules.max_event_bytes) return {v1::REFUSAL_MESSAGE_TOO_LARGE};
+  absl::StatusOr<Draft> draft = parts_.rules.Check(publish, *step.topic, id, who.user());
   if (!draft.ok()) {
     result.set_detail(std::string(draft.status().message()));
-    return v1::REFUSAL_INVALID;
+    return {v1::REFUSAL_INVALID};
   }
-  result.mutable_published()->set_subscribers(publisher_.Count(*draft));
+  result.mutable_published()->set_subscribers(parts_.publisher.Count(*draft));
   Publisher::Report report;
   if (publish.report()) {
     report = [this, id, group_id = group.commands->id(),
@@ -85,24 +119,24 @@ v1::Refusal GroupRunner::Publish(ConnectionId id, const Group& group, const Grou
       item.mutable_report()->set_group(group_id);
       item.mutable_report()->set_index(index);
       *item.mutable_report()->mutable_published() = published;
-      downlinks_.Send(id, item);
+      parts_.downlinks.Send(id, item);
     };
   }
-  publisher_.Later(*std::move(draft), std::move(report));
-  return kAllowed;
+  parts_.publisher.Later(*std::move(draft), std::move(report));
+  return {};
 }
 
-v1::Refusal GroupRunner::Members(ConnectionId id, const Group::Step& step, v1::Result& result) {
-  const auto& [who, topics] = *registry_.Find(id);
+Verdict GroupRunner::Members(ConnectionId id, const Group::Step& step, v1::Result& result) {
+  const auto& [who, topics] = *parts_.registry.Find(id);
   if (!step.topic.ok() || !step.topic->space.presence || IsGuest(who) ||
       !topics.contains(step.topic->name)) {
-    return v1::REFUSAL_TOPIC_FORBIDDEN;
+    return {v1::REFUSAL_TOPIC_FORBIDDEN, "not_a_member"};
   }
   // Keeps one batch's reply within a mailbox.
-  if (members_listed_ >= size_t{4} * kMaxPageSize) return v1::REFUSAL_RATE_LIMITED;
-  *result.mutable_members() = *ListMembers(registry_, *step.topic, kMaxPageSize, "");
+  if (members_listed_ >= size_t{4} * kMaxPageSize) return {v1::REFUSAL_RATE_LIMITED};
+  *result.mutable_members() = *ListMembers(parts_.registry, *step.topic, kMaxPageSize, "");
   members_listed_ += result.members().members_size();
-  return kAllowed;
+  return {};
 }
 
 }  // namespace belfry

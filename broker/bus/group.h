@@ -6,20 +6,19 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
-#include "broker/access/gates.h"
-#include "broker/bus/downlinks.h"
 #include "broker/bus/draft.h"
-#include "broker/bus/membership.h"
-#include "broker/bus/publisher.h"
+#include "broker/bus/refresher.h"
 
 namespace belfry {
 
-// The commands of one WebSocket message, with what their gates have said.
+// The commands of one WebSocket message.
 struct Group {
   struct Step {
     const v1::Command& command;  // In `commands`.
     absl::StatusOr<Topic> topic;
-    v1::Refusal verdict = kAllowed;
+    // If its gate needs one. It is read when the step runs, so a change until then counts.
+    Permits::Handle permit;
+    bool undecided = false;  // Its gate gave no answer, or gave it too late.
   };
 
   std::shared_ptr<const v1::Commands> commands;
@@ -31,29 +30,34 @@ struct Group {
 // the order in which they were decided, and no event precedes its topic's acknowledgement.
 class GroupRunner {
  public:
-  GroupRunner(const PublicationRules& rules, const Registry& registry, Membership& membership,
-              Publisher& publisher, Downlinks& downlinks)
-      : rules_(rules),
-        registry_(registry),
-        membership_(membership),
-        publisher_(publisher),
-        downlinks_(downlinks) {}
+  struct Parts {
+    const PublicationRules& rules;
+    const Registry& registry;
+    Membership& membership;
+    Evictor& evictor;
+    Refresher& refresher;
+    Publisher& publisher;
+    Downlinks& downlinks;
+  };
+
+  explicit GroupRunner(const Parts& parts) : parts_(parts) {}
 
   // `id` must be open.
   void Run(ConnectionId id, const Group& group);
 
- private:
-  v1::Refusal Subscribe(ConnectionId id, const Group& group, const Group::Step& step);
-  v1::Refusal Publish(ConnectionId id, const Group& group, const Group::Step& step,
-                      v1::Result& result);
-  v1::Refusal Members(ConnectionId id, const Group::Step& step, v1::Result& result);
+  // What the gate says now to a step that subscribes.
+  Verdict AskGate(ConnectionId id, const Group::Step& step) const;
 
-  const PublicationRules& rules_;
-  const Registry& registry_;
-  Membership& membership_;
-  Publisher& publisher_;
-  Downlinks& downlinks_;
+ private:
+  Verdict RunStep(ConnectionId id, const Group& group, const Group::Step& step, v1::Result& result);
+  Verdict Subscribe(ConnectionId id, const Group& group, const Group::Step& step);
+  Verdict Publish(ConnectionId id, const Group& group, const Group::Step& step, v1::Result& result);
+  Verdict Members(ConnectionId id, const Group::Step& step, v1::Result& result);
+  void Refuse(ConnectionId id, const Group::Step& step, Verdict verdict, v1::Result& result);
+
+  Parts parts_;
   size_t members_listed_ = 0;  // In the group in hand.
+  Audit refused_{"refused"};
 };
 
 }  // namespace belfry

@@ -20,9 +20,9 @@ void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1
     case v1::Up::kReceipt:
       return parts_.receipts.Receive(id.gateway, item->receipt());
     case v1::Up::kMintTicket:
-      return MintTicket(id, item->mint_ticket(), now);
+      return MintTicket(id, *item, now);
     case v1::Up::kOpen:
-      return Open(id, item->open(), gateway.max_connections_per_user(), now);
+      return Open(id, *item, gateway.max_connections_per_user(), now);
     case v1::Up::kCommands:
       return parts_.commands.Add(id, {item, &item->commands()});
     case v1::Up::kClose:
@@ -43,8 +43,24 @@ void Hub::DropGateway(uint64_t gateway) {
   parts_.intake.Resume();
 }
 
-void Hub::MintTicket(ConnectionId id, const v1::Principal& who, Now now) {
-  if (lockouts_.IsCutOff(who)) return Refuse(id, v1::REFUSAL_REMOVED);
+v1::Refusal Hub::Admit(const v1::Principal& who, const v1::Proof& proof, Now now) {
+  v1::Refusal refusal = parts_.lockouts.IsCutOff(who) ? v1::REFUSAL_REMOVED : kAllowed;
+  if (refusal == kAllowed && !proof.digest().empty()) {
+    refusal = parts_.proofs.Spend(proof, who.user(), now);
+  }
+  if (refusal == kAllowed) return refusal;
+  refused_.Write({.user = who.user(),
+                  .reason = refusal == v1::REFUSAL_REMOVED      ? "cut_off"
+                            : refusal == v1::REFUSAL_PROOF_USED ? "proof_used"
+                                                                : "too_many_proofs"});
+  return refusal;
+}
+
+void Hub::MintTicket(ConnectionId id, const v1::Up& item, Now now) {
+  const v1::Principal& who = item.mint_ticket();
+  if (const v1::Refusal refusal = Admit(who, item.proof(), now); refusal != kAllowed) {
+    return Refuse(id, refusal);
+  }
   absl::StatusOr<v1::MintTicketResponse> ticket = parts_.tickets.Mint(who, now);
   if (absl::IsResourceExhausted(ticket.status())) return Refuse(id, v1::REFUSAL_TOO_MANY_TICKETS);
   if (!ticket.ok()) return Refuse(id, v1::REFUSAL_UNAVAILABLE);
@@ -53,13 +69,19 @@ void Hub::MintTicket(ConnectionId id, const v1::Principal& who, Now now) {
   parts_.downlinks.Send(id, answer);
 }
 
-void Hub::Open(ConnectionId id, const v1::Open& open, uint32_t max_per_user, Now now) {
+void Hub::Open(ConnectionId id, const v1::Up& item, uint32_t max_per_user, Now now) {
+  const v1::Open& open = item.open();
   const v1::Principal* who = open.has_verified()   ? &open.verified()
                              : open.has_restored() ? &open.restored()
                                                    : parts_.tickets.Find(open.ticket(), now);
-  if (who == nullptr) return Refuse(id, v1::REFUSAL_BAD_CREDENTIALS);
-  if (lockouts_.IsCutOff(*who)) return Refuse(id, v1::REFUSAL_REMOVED);
-  if (const v1::Refusal refusal = lockouts_.RefusalFor(id); refusal != kAllowed) {
+  if (who == nullptr) {
+    refused_.Write({.reason = "bad_ticket"});
+    return Refuse(id, v1::REFUSAL_BAD_CREDENTIALS);
+  }
+  if (const v1::Refusal refusal = Admit(*who, item.proof(), now); refusal != kAllowed) {
+    return Refuse(id, refusal);
+  }
+  if (const v1::Refusal refusal = parts_.lockouts.RefusalFor(id); refusal != kAllowed) {
     return Refuse(id, open.has_restored() ? refusal : v1::REFUSAL_UNAVAILABLE);
   }
   const auto full = [&](Registry::Share share) {
@@ -76,9 +98,9 @@ void Hub::Open(ConnectionId id, const v1::Open& open, uint32_t max_per_user, Now
   parts_.tickets.Spend(open.ticket());
 }
 
-bool Hub::Close(ConnectionId id, std::string_view reason) {
+void Hub::Close(ConnectionId id, std::string_view reason) {
   parts_.commands.Forget(id);
-  return parts_.membership.Close(id, reason);
+  parts_.membership.Close(id, reason);
 }
 
 void Hub::Refuse(ConnectionId id, v1::Refusal refusal) {
@@ -115,7 +137,7 @@ void Hub::Unsubscribe(ConnectionId id, const Topic& topic, const Outcome& done) 
 }
 
 void Hub::ReportClosed(ConnectionId id, const Outcome& done) {
-  lockouts_.KeepClosed(id, v1::REFUSAL_UNAVAILABLE);
+  parts_.lockouts.KeepClosed(id, v1::REFUSAL_UNAVAILABLE);
   done(v1::OUTCOME_CLOSED);
 }
 
@@ -131,15 +153,18 @@ void Hub::SendAndConfirm(ConnectionId id, v1::Down& item, v1::Outcome outcome,
 }
 
 uint32_t Hub::Disconnect(ConnectionId id) {
-  lockouts_.KeepClosed(id, v1::REFUSAL_REMOVED);
-  if (!Close(id, "removed")) return 0;
+  parts_.lockouts.KeepClosed(id, v1::REFUSAL_REMOVED);
+  const Registry::Connection* connection = parts_.registry.Find(id);
+  if (connection == nullptr) return 0;
+  disconnected_.Write({connection->who.user(), id.ToString(), {}, "removed"});
+  Close(id, "removed");
   Refuse(id, v1::REFUSAL_REMOVED);
   parts_.publisher.SendHeld();
   return 1;
 }
 
 uint32_t Hub::DisconnectUser(const std::string& user, Now now) {
-  lockouts_.CutOff(user, now.wall);
+  parts_.lockouts.CutOff(user, now.wall);
   const Registry::Ids sockets = parts_.registry.SocketsOf(user).members;
   for (const ConnectionId id : sockets) Disconnect(id);
   return sockets.size();

@@ -8,6 +8,7 @@
 #include "belfry/v1/link.pb.h"
 #include "broker/bus/command_queue.h"
 #include "broker/bus/lockouts.h"
+#include "broker/bus/proofs.h"
 #include "broker/bus/tickets.h"
 
 namespace belfry {
@@ -22,6 +23,8 @@ class Hub {
     CommandQueue& commands;
     Publisher& publisher;
     Tickets& tickets;
+    Proofs& proofs;
+    Lockouts& lockouts;
     Receipts& receipts;
     Downlinks& downlinks;
     Intake& intake;
@@ -36,6 +39,9 @@ class Hub {
   // Releases everything that a gateway held.
   void DropGateway(uint64_t gateway);
 
+  // Whether a token that a gateway has verified may be used. It spends `proof`, if that is set.
+  v1::Refusal Admit(const v1::Principal& who, const v1::Proof& proof, Now now);
+
   // For backends. A change is reported only once the socket's gateway has confirmed it, because
   // the gateway's memory is what carries it over a lost link. Unavailable means "not confirmed".
   using Outcome = std::function<void(const absl::StatusOr<v1::Outcome>&)>;
@@ -47,15 +53,16 @@ class Hub {
   uint32_t DisconnectUser(const std::string& user, Now now);
 
  private:
-  void MintTicket(ConnectionId id, const v1::Principal& who, Now now);
-  void Open(ConnectionId id, const v1::Open& open, uint32_t max_per_user, Now now);
-  bool Close(ConnectionId id, std::string_view reason);
+  void MintTicket(ConnectionId id, const v1::Up& item, Now now);
+  void Open(ConnectionId id, const v1::Up& item, uint32_t max_per_user, Now now);
+  void Close(ConnectionId id, std::string_view reason);
   void Refuse(ConnectionId id, v1::Refusal refusal);
   void ReportClosed(ConnectionId id, const Outcome& done);
   void SendAndConfirm(ConnectionId id, v1::Down& item, v1::Outcome outcome, const Outcome& done);
 
   Parts parts_;
-  Lockouts lockouts_;
+  Audit refused_{"sign_in_refused"};
+  Audit disconnected_{"disconnected"};
 };
 
 }  // namespace belfry

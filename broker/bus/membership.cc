@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "broker/access/gates.h"
 #include "common/json.h"
 #include "common/principal.h"
 
@@ -13,9 +14,9 @@ bool Membership::Open(ConnectionId id, const v1::Principal& who, bool restored) 
   return true;
 }
 
-bool Membership::Close(ConnectionId id, std::string_view reason) {
+void Membership::Close(ConnectionId id, std::string_view reason) {
   const Registry::Connection* connection = registry_.Find(id);
-  if (connection == nullptr) return false;
+  if (connection == nullptr) return;
   for (const auto& [name, subscription] : connection->topics) {
     if (const auto topic = rules_.Parse(name); topic.ok() && topic->space.presence) {
       AnnounceMember("member_left", id, *topic, registry_.Subscribers(name).members.size() - 1,
@@ -24,7 +25,6 @@ bool Membership::Close(ConnectionId id, std::string_view reason) {
   }
   AnnounceConnection("connection_closed", id, R"("reason":)" + Quoted(reason));
   registry_.Close(id);
-  return true;
 }
 
 Registry::Outcome Membership::Join(ConnectionId id, const Topic& topic, Joining how) {
@@ -34,7 +34,11 @@ Registry::Outcome Membership::Join(ConnectionId id, const Topic& topic, Joining 
     return Registry::Outcome::kSubscribed;
   }
   const size_t held_before = connection->topics.size();
-  const Registry::Outcome outcome = registry_.Subscribe(id, topic.name, how.by_backend);
+  Registry::Subscription subscription{how.by_backend};
+  if (NeedsPermit(connection->who, topic)) {
+    subscription.permit = permits_.For(connection->who.user(), topic.name);
+  }
+  const Registry::Outcome outcome = registry_.Subscribe(id, topic.name, std::move(subscription));
   if (connection->topics.size() > held_before && topic.space.presence && !how.restored) {
     AnnounceMember("member_joined", id, topic, registry_.Subscribers(topic.name).members.size(),
                    !how.knows);

@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "broker/access/permits.h"
 #include "broker/bus/publisher.h"
 #include "broker/bus/registry.h"
 #include "common/topic.h"
@@ -16,18 +17,18 @@ class Membership {
  public:
   struct Joining {
     bool by_backend = false;
-    // It held the topic under an earlier link. The caller announces that with a gap, not a join.
+    // It held the topic, suspended. The caller announces that with a gap, not a join.
     bool restored = false;
     // It is about to get a list of members that has it already.
     bool knows = false;
   };
 
-  Membership(const TopicRules& rules, Registry& registry, Publisher& publisher)
-      : rules_(rules), registry_(registry), publisher_(publisher) {}
+  Membership(const TopicRules& rules, Registry& registry, Permits& permits, Publisher& publisher)
+      : rules_(rules), registry_(registry), permits_(permits), publisher_(publisher) {}
 
   bool Open(ConnectionId id, const v1::Principal& who, bool restored);
-  // False if `id` was not open.
-  bool Close(ConnectionId id, std::string_view reason);
+  // Does nothing if `id` is not open.
+  void Close(ConnectionId id, std::string_view reason);
 
   // A socket's own automatic topics count as held.
   Registry::Outcome Join(ConnectionId id, const Topic& topic, Joining how);
@@ -40,6 +41,7 @@ class Membership {
 
   const TopicRules& rules_;
   Registry& registry_;
+  Permits& permits_;
   Publisher& publisher_;
 };
 

@@ -43,12 +43,13 @@ void Registry::Close(ConnectionId id) {
   ids_in_order_.erase(id);
 }
 
-Registry::Outcome Registry::Subscribe(ConnectionId id, std::string_view topic, bool by_backend) {
+Registry::Outcome Registry::Subscribe(ConnectionId id, std::string_view topic,
+                                      Subscription subscription) {
   const auto found = connections_.find(id);
   if (found == connections_.end()) return Outcome::kClosed;
   auto& [who, topics] = found->second;
   if (const auto held = topics.find(topic); held != topics.end()) {
-    held->second.by_backend = held->second.by_backend || by_backend;
+    held->second.by_backend = held->second.by_backend || subscription.by_backend;
     return Outcome::kSubscribed;
   }
   if (topics.size() >= limits_.topics_per_connection) return Outcome::kPeerLimit;
@@ -56,7 +57,7 @@ Registry::Outcome Registry::Subscribe(ConnectionId id, std::string_view topic, b
   auto& [name, audience] = *topics_.try_emplace(topic).first;
   if (audience.shares.empty()) topics_in_order_.insert(name);
   Add(audience, id, who);
-  topics.emplace(name, Subscription{by_backend});
+  topics.emplace(name, std::move(subscription));
   ++subscriptions_;
   return Outcome::kSubscribed;
 }

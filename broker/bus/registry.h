@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "common/text.h"
 
 namespace belfry {
+
+class Permit;
 
 // Which connection holds which topic. It knows no gate, socket, thread or clock, and no operation
 // walks more than the connection, topic or gateway that it names. Topics must be canonical.
@@ -40,6 +43,7 @@ class Registry {
 
   struct Subscription {
     bool by_backend = false;
+    std::shared_ptr<Permit> permit;  // If its gate needs one. Holding it keeps it up to date.
   };
 
   struct Connection {
@@ -52,11 +56,13 @@ class Registry {
 
   // False if `id` is open already.
   bool Open(ConnectionId id, const v1::Principal& who);
+  // `id` must be open, and `who` the same user.
+  void Refresh(ConnectionId id, const v1::Principal& who) { connections_.at(id).who = who; }
   // Frees everything that `id` held. Does nothing if it is not open.
   void Close(ConnectionId id);
 
   // A refusal changes nothing. A repeat takes no slot, and can only make `by_backend` true.
-  Outcome Subscribe(ConnectionId id, std::string_view topic, bool by_backend);
+  Outcome Subscribe(ConnectionId id, std::string_view topic, Subscription subscription);
   // False if `id` did not hold `topic`.
   bool Unsubscribe(ConnectionId id, std::string_view topic);
 

@@ -2,10 +2,8 @@
 
 #include <memory>
 
-#include "common/http_server.h"
-#include "gateway/auth/token_verifier.h"
-#include "gateway/http/origins.h"
-#include "gateway/session/worker.h"
+#include "gateway/auth/origins.h"
+#include "gateway/http/request.h"
 
 namespace belfry {
 
@@ -14,26 +12,26 @@ class Routes {
  public:
   struct Options {
     OriginPolicy origins;
-    TokenVerifier::Options tokens;
+    Authenticator::Options sign_in;
     bool bus_enabled = true;
   };
 
-  explicit Routes(Options options) : options_(std::move(options)), tokens_(options_.tokens) {}
+  explicit Routes(Options options)
+      : options_(std::move(options)), authenticator_(options_.sign_in) {}
 
   // Serves a connection that was accepted onto `worker`.
-  void Serve(Worker& worker, TcpSocket socket) const;
+  void Serve(Worker& worker, TcpSocket socket);
+
+  // Call once the workers have stopped, before they are destroyed.
+  void Stop() { authenticator_.Stop(); }
 
  private:
-  struct Request;
+  void Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange);
+  void ServeConfig(const Request& request) const;
 
-  void Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange) const;
-  void Config(const Request& request) const;
-  void Ticket(const Request& request) const;
-  void Socket(const Request& request) const;
-  absl::StatusOr<v1::Principal> Authenticate(const Request& request) const;
-
-  Options options_;
-  TokenVerifier tokens_;
+  const Options options_;
+  Authenticator authenticator_;
+  Audit refused_{"sign_in_refused"};
 };
 
 }  // namespace belfry

@@ -85,17 +85,17 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     stream_->Read(&incoming_, Loop::Tag([this, self = shared_from_this()](bool ok) {
       if (!ok) return Finish();
       silent_beats_ = 0;
-      Items items = Decode<v1::ConnectResponse>(incoming_);
+      const Items items = Decode<v1::ConnectResponse>(incoming_);
       if (!items) {
         Cancel("the broker sent a malformed message");
         return Finish();
       }
-      if (!items->items().empty()) Receive(std::move(items));
+      if (!items->items().empty()) Receive(items);
       Read();
     }));
   }
 
-  void Receive(Items items) {
+  void Receive(const Items& items) {
     if (!std::exchange(linked_, true)) {
       spdlog::info("linked to the broker at {}", link_.options_.target);
       link_.ready_until_ = kNever;

@@ -26,9 +26,11 @@ v1::Commands PendingMessage::ToResend() const {
 
 void PendingMessage::OnResult(const Call& call, const v1::Result& result, Now now) {
   if (result.refusal() != v1::REFUSAL_UNSPECIFIED) {
+    RpcErrorData data{.detail = result.detail()};
+    if (call.kind != v1::Command::kRefresh) data.topic = call.topic;
     // A binary frame has no id, and hears only of failure.
-    replies_[call.slot] = ErrorReply(call.binary ? "null" : call.id, ErrorFor(result.refusal()),
-                                     {call.topic, result.detail()});
+    replies_[call.slot] =
+        ErrorReply(call.binary ? "null" : call.id, ErrorFor(result.refusal()), data);
     return;
   }
   if (!call.report) return Succeed(call, result);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -34,9 +35,12 @@ class PendingMessage {
   uint64_t group() const { return group_; }
   Time deadline() const { return deadline_; }
   const Calls& calls() const { return calls_; }
+  bool subscribes() const {
+    return std::ranges::count(calls_, v1::Command::kSubscribe, &Call::kind) > 0;
+  }
 
-  // The calls, for a new link. Publications may have happened already, so each becomes a command of
-  // no kind, which the broker refuses as unavailable.
+  // The calls, for a new link. Publications and refreshes may have happened already, so each
+  // becomes a command of no kind, which the broker refuses as unavailable.
   v1::Commands ToResend() const;
 
   // The result of a call. If it promises a report, the reply waits for OnReport.

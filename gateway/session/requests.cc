@@ -4,6 +4,7 @@
 #include <simdjson.h>
 #include <algorithm>
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/topic.h"
 #include "gateway/fanout/frames.h"
@@ -67,6 +68,13 @@ std::string MembersJson(const v1::MembersResponse& members) {
 Translation ToCommand(const RpcRequest& request, const RpcMessage& message) {
   const std::optional<std::string_view> topic = request.Text("topic");
   v1::Command command;
+  if (request.method == "rt.refresh") {
+    std::string_view ticket = request.Text("ticket").value_or("");
+    if (ticket.starts_with(kTicketPrefix)) ticket.remove_prefix(kTicketPrefix.size());
+    if (!IsUuid(ticket)) return Rejection{kInvalidParams, {.detail = "params.ticket is no ticket"}};
+    command.mutable_refresh()->set_ticket(CanonicalId(ticket));
+    return command;
+  }
   std::string_view problem;
   if (request.method == "rt.publish") {
     problem = ReadPublish(request, message, *command.mutable_publish());
@@ -114,6 +122,10 @@ std::string ResultJson(v1::Command::KindCase kind, std::string_view topic,
                        const v1::Result& result) {
   if (kind == v1::Command::kPublish) return PublishedJson(result.published());
   if (kind == v1::Command::kMembers) return MembersJson(result.members());
+  if (kind == v1::Command::kRefresh) {
+    return fmt::format(R"({{"expires_at":"{}"}})",
+                       ToRfc3339(FromTimestamp(result.refreshed().expires_at())));
+  }
   return fmt::format(R"({{"{}":{}}})",
                      kind == v1::Command::kSubscribe ? "subscribed" : "unsubscribed",
                      Quoted(topic));

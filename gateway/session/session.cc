@@ -7,7 +7,8 @@
 // 3. A group that the broker has not answered in 5 s is settled here: its unsubscribes succeed and
 //    anything new is unavailable. The broker's late answer only brings the two in line.
 // 4. When the link is lost, a socket that understands gaps suspends its topics and waits. On the
-//    next link it is replayed, and each topic ends in rt.gap or rt.revoked.
+//    next link it is replayed, and each topic ends in rt.gap or rt.revoked. The same goes for one
+//    topic whose gate cannot be asked.
 // 5. Any other socket is closed wherever it would have been sent rt.gap or `unavailable`.
 
 #include "gateway/session/session.h"
@@ -38,11 +39,6 @@ bool Unavailable(v1::Refusal refusal) {
   return refusal != v1::REFUSAL_UNSPECIFIED && ErrorFor(refusal).code == kUnavailable.code;
 }
 
-std::string_view RevokeReason(v1::Refusal refusal) {
-  if (refusal == v1::REFUSAL_NO_READ) return "grant_revoked";
-  return "unsubscribed";
-}
-
 }  // namespace
 
 void SessionHost::ToBroker(uint64_t connection, v1::Up item) {
@@ -62,15 +58,14 @@ void SessionHost::Release(uint64_t connection, CloseReason reason) {
   ToBroker(connection, std::move(item));
 }
 
-Session::Session(SessionHost& host, Recipient& recipient, uint64_t number, v1::Principal who,
+Session::Session(SessionHost& host, Recipient& recipient, uint64_t number, const v1::Principal& who,
                  bool gaps, Now now)
     : host_(host),
       recipient_(recipient),
       number_(number),
-      who_(std::move(who)),
       subscriptions_(host.fanout, recipient),
-      expiry_(now.SteadyAt(FromTimestamp(who_.expires_at()))),
       gaps_(gaps) {
+  Renew(who, now);
   HoldAutomaticTopics();
 }
 
@@ -181,7 +176,9 @@ void Session::OnBroker(const v1::Down& item, Now now) {
     case v1::Down::kAssigned:
       return subscriptions_.HoldForBackend(item.assigned());
     case v1::Down::kRevoked:
-      return subscriptions_.Revoke(item.revoked().topic(), item.revoked().reason());
+      return Send(subscriptions_.Revoke(item.revoked()));
+    case v1::Down::kSuspended:
+      return OnSuspended(item.suspended(), now);
     case v1::Down::kRefused:
       return End(item.refused() == v1::REFUSAL_REMOVED ? CloseReason::kRemoved
                                                        : CloseReason::kBrokerUnavailable);
@@ -203,8 +200,22 @@ void Session::OnResults(const v1::Results& results, Now now) {
     return Complete(results, now);
   }
   for (const v1::Result& result : results.results()) {
+    for (const v1::Revoked& revoked : result.revoked()) Send(subscriptions_.Revoke(revoked));
+    if (result.has_refreshed()) Renew(result.refreshed(), now);
     if (result.has_held()) Reconcile(result, now);
   }
+}
+
+void Session::OnSuspended(std::string_view topic, Now now) {
+  if (!subscriptions_.Holds(topic)) return;
+  if (!gaps_) return End(CloseReason::kBrokerUnavailable);
+  subscriptions_.Suspend(topic);
+  RestoreSoon(now);
+}
+
+void Session::Renew(const v1::Principal& who, Now now) {
+  who_ = who;
+  expiry_ = now.SteadyAt(FromTimestamp(who_.expires_at()));
 }
 
 void Session::OnReport(const v1::Report& report) {
@@ -222,12 +233,10 @@ void Session::SettleOverdue(Now now) {
     reporting_.pop_front();
   }
   while (!pending_.empty()) {
-    const PendingMessage::Calls& calls = pending_.front().calls();
-    const bool worth_waiting = host_.linked || std::ranges::count(calls, v1::Command::kSubscribe,
-                                                                  &PendingMessage::Call::kind) > 0;
+    const bool worth_waiting = host_.linked || pending_.front().subscribes();
     if (worth_waiting && now.steady < pending_.front().deadline()) return;
     v1::Results results;
-    for (const PendingMessage::Call& call : calls) {
+    for (const PendingMessage::Call& call : pending_.front().calls()) {
       results.add_results()->set_refusal(call.kind == v1::Command::kUnsubscribe
                                              ? v1::REFUSAL_UNSPECIFIED
                                              : v1::REFUSAL_UNAVAILABLE);
@@ -240,29 +249,39 @@ void Session::SettleOverdue(Now now) {
 void Session::Complete(const v1::Results& results, Now now) {
   PendingMessage pending = std::move(pending_.front());
   pending_.pop_front();
+  std::vector<std::string> notices;
   for (int i = 0; i < results.results_size(); ++i) {
     const PendingMessage::Call& call = pending.calls()[i];
-    pending.OnResult(call, Apply(call, results.results(i)), now);
+    const v1::Result& result = results.results(i);
+    for (const v1::Revoked& revoked : result.revoked()) {
+      notices.push_back(subscriptions_.Revoke(revoked));
+    }
+    pending.OnResult(call, Apply(call, result, now) ? result : v1::Result::default_instance(), now);
     if (ended_) return;
   }
+  // A notice precedes the reply, unless that may acknowledge the very topic.
+  const bool reply_first = !notices.empty() && pending.subscribes();
+  if (reply_first) Send(pending.Reply());
+  for (const std::string& notice : notices) Send(notice);
   if (pending.awaits_reports()) return reporting_.push_back(std::move(pending));
-  Send(pending.Reply());
+  if (!reply_first) Send(pending.Reply());
 }
 
-// Makes a result true of this socket, and returns what the client is to be told.
-const v1::Result& Session::Apply(const PendingMessage::Call& call, const v1::Result& result) {
+// Makes a result true of this socket. Returns false if the call has succeeded in spite of it.
+bool Session::Apply(const PendingMessage::Call& call, const v1::Result& result, Now now) {
   const std::string& topic = call.topic;
+  if (result.has_refreshed()) Renew(result.refreshed(), now);
   if (call.kind == v1::Command::kUnsubscribe) subscriptions_.Drop(topic);
-  if (call.kind != v1::Command::kSubscribe) return result;
+  if (call.kind != v1::Command::kSubscribe) return true;
   if (result.held()) subscriptions_.Hold(topic);
-  if (!Unavailable(result.refusal())) return result;
+  if (!Unavailable(result.refusal())) return true;
   // A repeat needs no decision.
   if (subscriptions_.Holds(topic) || (!IsGuest(who_) && (topic == NotificationsTopic(who_.user()) ||
                                                          topic == AuthzTopic(who_.user())))) {
-    return v1::Result::default_instance();
+    return false;
   }
   if (!gaps_) End(CloseReason::kBrokerUnavailable);
-  return result;
+  return true;
 }
 
 // Takes a result that no client waits for: a late one, or that of a replay.
@@ -278,9 +297,12 @@ void Session::Reconcile(const v1::Result& result, Now now) {
   } else if (result.held()) {
     subscriptions_.Hold(topic);
   } else if (Unavailable(result.refusal())) {
-    restore_at_ = std::min(restore_at_, now.steady + kRestoreRetry);
+    RestoreSoon(now);
   } else {
-    subscriptions_.Revoke(topic, RevokeReason(result.refusal()));
+    v1::Revoked revoked;
+    revoked.set_topic(topic);
+    revoked.set_reason("unsubscribed");
+    Send(subscriptions_.Revoke(revoked));
   }
 }
 
@@ -328,6 +350,10 @@ void Session::OnLinked() {
 void Session::HoldAutomaticTopics() {
   if (!IsGuest(who_)) subscriptions_.HoldAutomatic(NotificationsTopic(who_.user()));
   subscriptions_.HoldAutomatic(ConnectionTopic(id()));
+}
+
+void Session::RestoreSoon(Now now) {
+  restore_at_ = std::min(restore_at_, now.steady + kRestoreRetry);
 }
 
 void Session::Restore() {

@@ -10,12 +10,12 @@
 #include "common/clock.h"
 #include "common/ids.h"
 #include "common/item_queue.h"
+#include "common/token_bucket.h"
 #include "gateway/fanout/fanout.h"
 #include "gateway/session/close_reason.h"
 #include "gateway/session/pending_message.h"
 #include "gateway/session/requests.h"
 #include "gateway/session/subscriptions.h"
-#include "gateway/session/token_bucket.h"
 
 namespace belfry {
 
@@ -47,8 +47,8 @@ struct SessionHost {
 class Session {
  public:
   // The broker has just recorded the socket. With `gaps`, the client understands rt.gap.
-  Session(SessionHost& host, Recipient& recipient, uint64_t number, v1::Principal who, bool gaps,
-          Now now);
+  Session(SessionHost& host, Recipient& recipient, uint64_t number, const v1::Principal& who,
+          bool gaps, Now now);
 
   void OnText(std::string_view text, Now now);
   void OnBinary(std::string_view bytes, Now now);
@@ -93,15 +93,18 @@ class Session {
   void Send(std::string_view json);
 
   void OnResults(const v1::Results& results, Now now);
+  void OnSuspended(std::string_view topic, Now now);
+  void Renew(const v1::Principal& who, Now now);
   void OnReport(const v1::Report& report);
   void SettleOverdue(Now now);
   void Complete(const v1::Results& results, Now now);
-  const v1::Result& Apply(const PendingMessage::Call& call, const v1::Result& result);
+  bool Apply(const PendingMessage::Call& call, const v1::Result& result, Now now);
   void Reconcile(const v1::Result& result, Now now);
   bool AwaitsSubscribe(std::string_view topic) const;
 
   void Doom(Now now);
   void HoldAutomaticTopics();
+  void RestoreSoon(Now now);
   void Restore();
 
   SessionHost& host_;

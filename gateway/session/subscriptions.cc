@@ -23,10 +23,17 @@ void Subscriptions::Drop(std::string_view topic) {
   held_.erase(topic);
 }
 
-void Subscriptions::Revoke(std::string_view topic, std::string_view reason) {
-  if (!Holds(topic)) return;
+std::string Subscriptions::Revoke(const v1::Revoked& revoked) {
+  const std::string& topic = revoked.topic();
+  if (!Holds(topic) || (revoked.by_gate() && held_.at(topic).by_backend)) return {};
   Drop(topic);
-  fanout_.Send(recipient_, TopicNotice("rt.revoked", topic, reason));
+  return TopicNotice("rt.revoked", topic, revoked.reason());
+}
+
+void Subscriptions::Suspend(std::string_view topic) {
+  if (!Holds(topic)) return;
+  fanout_.Leave(recipient_, topic);
+  held_.at(topic).suspended = true;
 }
 
 void Subscriptions::SuspendAll() {

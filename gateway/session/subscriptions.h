@@ -21,10 +21,12 @@ class Subscriptions {
   void HoldForBackend(std::string_view topic);
   void HoldAutomatic(std::string_view topic);
 
-  // These three pass over automatic topics.
+  // These four pass over automatic topics.
   bool Holds(std::string_view topic) const;
   void Drop(std::string_view topic);
-  void Revoke(std::string_view topic, std::string_view reason);
+  // Returns the notice for the client, or nothing if the topic is not affected.
+  std::string Revoke(const v1::Revoked& revoked);
+  void Suspend(std::string_view topic);
 
   void SuspendAll();
   void Clear();

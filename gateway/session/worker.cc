@@ -31,7 +31,7 @@ Worker::Worker(const WorkerOptions& options, uint64_t index, Link& link)
 Worker::~Worker() = default;
 
 void Worker::OnLinkEvent(const Link::Event& event) {
-  asio::post(io_, [this, event]() mutable { incoming_.push_back(std::move(event)); });
+  asio::post(io_, [this, copy = event]() mutable { incoming_.push_back(std::move(copy)); });
 }
 
 void Worker::Stop() {

@@ -9,6 +9,22 @@ export function median(values) {
   return [...values].sort((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
+/** In milliseconds. */
+export async function timed(work) {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+}
+
+/** A target's cell. A miss fails the run. */
+function verdict(met, text) {
+  if (!met) process.exitCode = 1;
+  return `${text}: ${met ? "met" : "MISSED"}`;
+}
+
+export const atLeast = (value, limit, text) => verdict(value >= limit, text);
+export const atMost = (value, limit, text) => verdict(value <= limit, text);
+
 async function underLoad(peer, flags, observe) {
   const system = await SYSTEMS[peer]();
   const total = (read) => system.processes.reduce((sum, process) => sum + read(process), 0);

@@ -1,9 +1,11 @@
 // Starts each system under test, all of its processes pinned to one CPU.
 
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Cluster } from "../support/cluster.js";
 import { NAMESPACES, file } from "../support/files.js";
+import { Postgres } from "../support/postgres.js";
 import { Process, ROOT, installed } from "../support/process.js";
 
 const [serverCpu, loadCpu] = readFileSync("/proc/self/status", "utf8")
@@ -16,6 +18,23 @@ const [serverCpu, loadCpu] = readFileSync("/proc/self/status", "utf8")
 
 export const ON_SERVER_CPU = ["taskset", "-c", String(serverCpu)];
 export const ON_LOAD_CPU = ["taskset", "-c", String(loadCpu)];
+
+// Some measurements make their load here.
+execFileSync("taskset", ["-a", "-p", "-c", String(loadCpu), String(process.pid)]);
+
+/** Runs `measure` on a cluster and its database. PostgreSQL shares the one CPU. */
+export async function withStorage(measure) {
+  const postgres = await new Postgres({ prefix: ON_SERVER_CPU }).start();
+  const cluster = new Cluster({ prefix: ON_SERVER_CPU });
+  try {
+    const database = await postgres.newDatabase();
+    await cluster.startBroker({ DATABASE_URL: database.url });
+    await cluster.startGateway({ THREADS: "" });
+    return await measure(cluster, database, postgres);
+  } finally {
+    await cluster.stop().finally(() => postgres.remove());
+  }
+}
 
 async function belfry() {
   const cluster = new Cluster({ prefix: ON_SERVER_CPU });

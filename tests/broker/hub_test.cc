@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "broker/bus/bus.h"
-#include "tests/support/protos.h"
+#include "tests/support/fake_scheduler.h"
 
 namespace belfry {
 namespace {
@@ -11,14 +11,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 constexpr const char* kFolder = "folder:00000000-0000-4000-8000-000000000001";
-
-// Answers when the test says so.
-struct SlowAuthorizer final : Authorizer {
-  void Check(std::string_view, std::string_view, Answer answer) override {
-    asked.push_back(std::move(answer));
-  }
-  std::vector<Answer> asked;
-};
+constexpr const char* kOtherFolder = "folder:00000000-0000-4000-8000-000000000002";
 
 class HubTest : public testing::Test {
  protected:
@@ -31,6 +24,7 @@ class HubTest : public testing::Test {
   void Receive(const std::string& item) {
     bus_.hub.Handle(FromText<v1::GatewayHello>("boot_id: 1 max_connections_per_user: 9"),
                     std::make_shared<v1::Up>(FromText<v1::Up>("connection: 7 " + item)), At({}));
+    time_.Pass();
   }
 
   void Command(int id, const std::string& kind, const std::string& topic) {
@@ -46,33 +40,44 @@ class HubTest : public testing::Test {
     return items;
   }
 
+  FakeScheduler time_;
   SlowAuthorizer authorizer_;
-  Bus bus_{{.rules = {.max_event_bytes = 100}, .limits = {8, 8}}, authorizer_};
+  Bus bus_{{.rules = {.max_event_bytes = 100}, .limits = {8, 8}}, authorizer_, time_};
 };
 
 TEST_F(HubTest, GatesAreAskedTogetherAndAppliedInOrder) {
   Command(1, "subscribe", kFolder);
   Command(2, "unsubscribe", kFolder);
-  Command(3, "subscribe", kFolder);
-  ASSERT_EQ(authorizer_.asked.size(), 2);
-  authorizer_.asked[1](Permission{.read = true});
+  Command(3, "subscribe", kOtherFolder);
+  ASSERT_EQ(authorizer_.calls.size(), 2);
+  authorizer_.Answer(Permission::Lasting(true, false), 1);
   EXPECT_THAT(Sent(), IsEmpty());
-  authorizer_.asked[0](Permission{.read = true});
+  authorizer_.Answer(Permission::Lasting(true, false));
   EXPECT_THAT(Sent(), ElementsAre(HasSubstr("id: 1"), HasSubstr("id: 2"), HasSubstr("id: 3")));
-  EXPECT_TRUE(bus_.registry.Holds({1, 7}, kFolder));
+  EXPECT_FALSE(bus_.registry.Holds({1, 7}, kFolder));
+  EXPECT_TRUE(bus_.registry.Holds({1, 7}, kOtherFolder));
+}
+
+TEST_F(HubTest, YesThatIsRevokedWhileItsGroupWaitsLetsNobodyIn) {
+  Command(1, "subscribe", kOtherFolder);
+  Command(2, "subscribe", kFolder);
+  authorizer_.Answer(Permission::Lasting(true, false), 1);
+  bus_.permits.Void("ada", kFolder);
+  authorizer_.Answer(Permission::Lasting(true, false));
+  EXPECT_THAT(Sent(), ElementsAre(HasSubstr("held: true"), HasSubstr("REFUSAL_NO_READ")));
 }
 
 TEST_F(HubTest, AnswerAfterCloseSubscribesNobody) {
   Command(1, "subscribe", kFolder);
   Receive("close {}");
-  authorizer_.asked[0](Permission{.read = true});
+  authorizer_.Answer(Permission::Lasting(true, false));
   EXPECT_EQ(bus_.registry.subscriptions(), 0);
   EXPECT_THAT(Sent(), IsEmpty());
 }
 
 TEST_F(HubTest, FailedGateIsUnavailableAndNotADenial) {
   Command(1, "subscribe", kFolder);
-  authorizer_.asked[0](absl::DeadlineExceededError(""));
+  authorizer_.Answer(absl::DeadlineExceededError(""));
   EXPECT_THAT(Sent(), ElementsAre(HasSubstr("REFUSAL_UNAVAILABLE")));
   EXPECT_EQ(bus_.registry.subscriptions(), 0);
 }

@@ -80,7 +80,7 @@ TEST(Registry, AgreesWithATrivialModel) {
         model.Close(id);
       } else if (roll < 16) {
         const Outcome expected = model.Subscribe(id, name);
-        ASSERT_EQ(registry.Subscribe(id, name, /*by_backend=*/false), expected);
+        ASSERT_EQ(registry.Subscribe(id, name, {}), expected);
         outcomes.insert(expected);
       } else {
         ASSERT_EQ(registry.Unsubscribe(id, name), model.held.erase({id, name}) == 1);

@@ -7,7 +7,7 @@
 namespace belfry {
 namespace {
 
-using std::chrono_literals::operator""s;
+using namespace std::chrono_literals;
 
 v1::Principal User(const std::string& name, int expiry = 1000) {
   return FromText<v1::Principal>("user: '" + name +

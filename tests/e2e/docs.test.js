@@ -5,22 +5,28 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { startStored } from "../support/access.js";
 import { backendPaths } from "../support/backend.js";
-import { API_KEY, Cluster } from "../support/cluster.js";
-import { NAMESPACES } from "../support/files.js";
+import { API_KEY } from "../support/cluster.js";
+import { Postgres } from "../support/postgres.js";
 import { Process, ROOT, binary, installed } from "../support/process.js";
 
 const read = (page) => readFileSync(join(ROOT, "docs", page), "utf8");
 const skip = !installed("grpcurl") && "grpcurl is not installed";
 
 test("docs/grpc.md has a line for each call, and each gives what it says", { skip }, async (t) => {
-  const cluster = await Cluster.start(t, { broker: { ...NAMESPACES, HTTP_LISTEN: "127.0.0.1:0" } });
+  const cluster = await startStored(t, await Postgres.own(t), {
+    broker: { HTTP_LISTEN: "127.0.0.1:0" },
+  });
   const client = await cluster.connect({ user: "demo", topics: ["server:status"] });
   const variables = {
     BROKER: cluster.broker.address,
     HTTP: `http://${(await cluster.broker.logged(/listening on (\S+) \(HTTP_LISTEN\)/))[1]}`,
     AUTH: `authorization: Bearer ${API_KEY}`,
     CONNECTION: await client.id(),
+    ...Object.fromEntries(
+      [...read("grpc.md").matchAll(/^(DRIVE|FOLDER)=(.*)/gm)].map((match) => match.slice(1)),
+    ),
   };
   const script = [...read("grpc.md").matchAll(/```sh\n(.*?)```/gs)]
     .map(([, block]) => block)

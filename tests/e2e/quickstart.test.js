@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { randomInt } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -24,6 +24,7 @@ test("the commands that scripts/run prints deliver an event", { skip }, async (t
   });
   t.after(async () => {
     await script.kill("SIGTERM");
+    rmSync(realpathSync(join(data, "postgres")), { recursive: true });
     rmSync(data, { recursive: true });
   });
   const [, listen] = await script.logged(/^ {2}(npx .*)$/m, 600_000);

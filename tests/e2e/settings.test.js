@@ -1,28 +1,30 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { API_KEY, Cluster, GATEWAY_KEY, JWT_SECRET, variables } from "../support/cluster.js";
+import { API_KEY, Cluster, GATEWAY_KEY, JWT_SECRET, failedStart } from "../support/cluster.js";
 import { file, scratch } from "../support/files.js";
-import { Process, binary, eventually } from "../support/process.js";
 
-async function failedStart(name, settings, flags = []) {
-  const base = {
-    API_KEYS: API_KEY,
-    GATEWAY_KEY,
-    LISTEN: "127.0.0.1:0",
-    ADMIN_LISTEN: "127.0.0.1:0",
-  };
-  const program = new Process(
-    [binary(`belfry-${name}`), ...flags],
-    variables({ ...base, ...settings }),
-  );
-  await eventually(() => program.ended, `${name} to refuse ${JSON.stringify(settings)}`).finally(
-    () => program.kill(),
-  );
-  assert.equal(await program.exit, 1);
-  assert.equal(program.log.trim().split("\n").length, 1, program.log);
-  return program.log;
+async function refusal(...start) {
+  const log = await failedStart(...start);
+  assert.equal(log.trim().split("\n").length, 1, log);
+  return log;
 }
+
+test("a setting that needs another names it", async () => {
+  const url = "https://example.com/";
+  for (const [name, settings, named] of [
+    ["broker", { AUTHORIZER_URL: url }, "AUTHORIZER_KEY"],
+    ["broker", { AUTHORIZER_KEY: "key" }, "AUTHORIZER_URL"],
+    ["broker", { AUTHORIZER_URL: "example.com:50051", AUTHORIZER_KEY: "key" }, "AUTHORIZER_URL"],
+    ["gateway", { JWKS_URL: url, JWT_AUDIENCE: "a" }, "JWT_ISSUER"],
+    ["gateway", { JWKS_URL: url, JWT_ISSUER: "i" }, "JWT_AUDIENCE"],
+    ["gateway", { JWKS_URL: "keys.json", JWT_ISSUER: "i", JWT_AUDIENCE: "a" }, "JWKS_URL"],
+    ["gateway", { AUTH_COOKIE: "a" }, "CSRF_COOKIE"],
+    ["gateway", { AUTH_COOKIE: "a", CSRF_COOKIE: "c", ALLOWED_ORIGINS: "*" }, "ALLOWED_ORIGINS"],
+  ]) {
+    assert.match(await refusal(name, settings), RegExp(`^belfry-${name}: BELFRY_${named}: `));
+  }
+});
 
 test("a bad setting ends the start with one line that names it", async () => {
   for (const [name, setting, value] of [
@@ -50,17 +52,17 @@ test("a bad setting ends the start with one line that names it", async () => {
     ["gateway", "BROKER", "http://127.0.0.1:7400"],
     ["gateway", "THREADS", "0"],
   ]) {
-    const line = await failedStart(name, { [setting]: value });
+    const line = await refusal(name, { [setting]: value });
     assert.match(line, new RegExp(`BELFRY_${setting}:`));
     assert.doesNotMatch(line, /short-secret|two words/);
   }
 });
 
 test("a flag wins over its variable, and a secret is never a flag", async () => {
-  assert.match(await failedStart("gateway", { THREADS: 1 }, ["--threads", "x"]), /THREADS: "x"/);
-  assert.match(await failedStart("gateway", {}, ["--threads"]), /--threads" needs a value/);
+  assert.match(await refusal("gateway", { THREADS: 1 }, ["--threads", "x"]), /THREADS: "x"/);
+  assert.match(await refusal("gateway", {}, ["--threads"]), /--threads" needs a value/);
   for (const flag of ["--api_keys=hunter2", "--api_key_x=hunter2"]) {
-    const line = await failedStart("broker", {}, [flag]);
+    const line = await refusal("broker", {}, [flag]);
     assert.match(line, /api_key/i);
     assert.doesNotMatch(line, /hunter2/);
   }
@@ -68,8 +70,8 @@ test("a flag wins over its variable, and a secret is never a flag", async () => 
 
 test("a taken port is refused, not shared", async (t) => {
   const cluster = await Cluster.start(t);
-  assert.match(await failedStart("broker", { LISTEN: cluster.broker.address }), /LISTEN.*in use/);
-  assert.match(await failedStart("gateway", { LISTEN: cluster.gateway.address }), /LISTEN.*in use/);
+  assert.match(await refusal("broker", { LISTEN: cluster.broker.address }), /LISTEN.*in use/);
+  assert.match(await refusal("gateway", { LISTEN: cluster.gateway.address }), /LISTEN.*in use/);
 });
 
 test("secret files may have a byte order mark, CRLF, and a key on each line", async (t) => {
@@ -125,7 +127,7 @@ test("a mistake in the namespaces file stops the start and says where", async ()
     ["{}", /namespaces: is required/],
     ["", /not valid JSON/],
   ]) {
-    const line = await failedStart("broker", { NAMESPACES_FILE: file("bad.json", contents) });
+    const line = await refusal("broker", { NAMESPACES_FILE: file("bad.json", contents) });
     assert.match(line, /BELFRY_NAMESPACES_FILE: in ".*bad.json"/);
     assert.match(line, message);
   }

@@ -9,7 +9,7 @@
 namespace belfry {
 namespace {
 
-using std::chrono_literals::operator""s;
+using namespace std::chrono_literals;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -169,7 +169,9 @@ TEST(Session, ReplayIsRetriedUntilTheGateAnswers) {
   rig.Publish("job:a");
   rig.Pass(1s);
   EXPECT_THAT(rig.Items(), ElementsAre(HasSubstr("job:a")));
-  rig.Result(0, "job:a", "refusal: REFUSAL_NO_READ held: false");
+  rig.Result(
+      0, "job:a",
+      "refusal: REFUSAL_NO_READ held: false revoked { topic: 'job:a' reason: 'grant_revoked' }");
   rig.Publish("job:a");
   EXPECT_THAT(rig.Frames(),
               ElementsAre(AllOf(HasSubstr("rt.revoked"), HasSubstr("grant_revoked"))));

@@ -1,11 +1,10 @@
 // Real brokers and gateways on loopback.
 
 import assert from "node:assert/strict";
-import { randomInt } from "node:crypto";
 import { SignJWT } from "jose";
 import { Backend } from "./backend.js";
 import { Client } from "./client.js";
-import { Process, binary, eventually } from "./process.js";
+import { Process, binary, eventually, loopbackHost } from "./process.js";
 
 export const API_KEY = "test-api-key";
 export const GATEWAY_KEY = "test-gateway-key";
@@ -21,13 +20,27 @@ export function token(claims = {}, { secret = JWT_SECRET, header = {} } = {}) {
 export const variables = (settings) =>
   Object.fromEntries(Object.entries(settings).map(([name, value]) => [`BELFRY_${name}`, value]));
 
+/** Checks that a program refuses to run with these settings, and returns its log. */
+export async function failedStart(name, settings, flags = []) {
+  const address = "127.0.0.1:0";
+  const base = { API_KEYS: API_KEY, GATEWAY_KEY, LISTEN: address, ADMIN_LISTEN: address };
+  const program = new Process(
+    [binary(`belfry-${name}`), ...flags],
+    variables({ ...base, ...settings }),
+  );
+  await eventually(() => program.ended, `${name} to refuse ${JSON.stringify(settings)}`).finally(
+    () => program.kill(),
+  );
+  assert.equal(await program.exit, 1);
+  return program.log;
+}
+
 export class Cluster {
   gateways = [];
   #processes = [];
   #closers = [];
   #prefix;
-  // An address of its own, so that a port is still free when the broker comes back to it.
-  host = `127.${randomInt(1, 255)}.${randomInt(255)}.${randomInt(2, 255)}`;
+  host = loopbackHost();
 
   /** `prefix` is a command that runs each program. */
   constructor({ prefix = [] } = {}) {
@@ -60,11 +73,17 @@ export class Cluster {
   }
 
   /** Called again, it starts the broker where the last one was, with its settings. */
-  async startBroker(settings = {}) {
+  async startBroker(settings = {}, { ready = true } = {}) {
     this.brokerSettings = { API_KEYS: API_KEY, ...this.brokerSettings, ...settings };
     this.broker = await this.#start("belfry-broker", this.brokerSettings);
     this.brokerSettings.LISTEN = this.broker.address;
     this.backend = this.newBackend();
+    const probe = `${this.broker.admin}/readyz`;
+    if (ready)
+      await eventually(
+        async () => (await fetch(probe)).ok,
+        () => this.broker.log,
+      );
     return this.broker;
   }
 
@@ -146,7 +165,7 @@ export class Cluster {
       assert.equal(exits[i], 0, server.log);
       assert.doesNotMatch(
         server.log,
-        /test-api-key|test-gateway-key|a-test-secret|eyJ|oxi\.ticket/,
+        /test-api-key|test-gateway-key|a-test-secret|test-db|test-authorizer|eyJ|oxi\.ticket/,
       );
     });
   }

@@ -1,6 +1,7 @@
 // Child processes that the tests and the benchmark start, watch and end.
 
 import { spawn, spawnSync } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -10,6 +11,9 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 export const binary = (name) => join(process.env.BELFRY_BIN ?? join(ROOT, "build/bin"), name);
+
+/** An address of its own for a server, so that its port is still free when it comes back. */
+export const loopbackHost = () => `127.${randomInt(1, 255)}.${randomInt(255)}.${randomInt(2, 255)}`;
 
 export const installed = (program) => spawnSync(program, ["--version"]).error === undefined;
 

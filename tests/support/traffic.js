@@ -5,6 +5,14 @@ import { eventually } from "./process.js";
 
 export const range = (count, make = (i) => i) => Array.from({ length: count }, (_, i) => make(i));
 
+/** A function that picks one of a list, the same way on every run. */
+export function seeded(seed) {
+  return (choices) => {
+    seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0;
+    return choices[Math.floor((seed / 2 ** 32) * choices.length)];
+  };
+}
+
 /** Publishes numbered events through one stream, to `topics` in rotation. */
 export class Source {
   sent = 0;

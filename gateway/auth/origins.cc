@@ -1,4 +1,4 @@
-#include "gateway/http/origins.h"
+#include "gateway/auth/origins.h"
 
 #include <fmt/format.h>
 #include <algorithm>

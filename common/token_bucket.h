@@ -7,7 +7,7 @@
 
 namespace belfry {
 
-// A rate limit. It starts full. The rate is passed in because every socket's is the same.
+// A rate limit. It starts full. The rate is passed in, since thousands may have the same.
 class TokenBucket {
  public:
   struct Rate {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "broker/access/authorizer.h"
+#include "broker/db/database.h"
+
+namespace belfry {
+
+// Answers from the stored resources, grants and groups. A user may read a resource by owning it or
+// an ancestor, or by a grant on either to the user or to a group that has them at any depth.
+class BuiltInAuthorizer final : public Authorizer {
+ public:
+  BuiltInAuthorizer(const std::string& url, Loop& loop) : database_(url, loop, kMaxCalls) {}
+
+  void Check(std::vector<Question> questions, Done done) override;
+
+ private:
+  Database database_;  // Its own, so that no backlog of writes can delay a check.
+};
+
+}  // namespace belfry

@@ -1,0 +1,111 @@
+#include "broker/access/grants.h"
+
+#include <fmt/format.h>
+
+#include "broker/access/field_reader.h"
+#include "common/json.h"
+
+namespace belfry {
+namespace {
+
+// Also keeps the resource from being deleted until the transaction ends.
+Resource Require(Transaction& tx, std::string_view field, const std::string& resource) {
+  const Rows rows = tx.Query(R"(
+      SELECT name, path, navigate_folder_id FROM belfry.resources
+      WHERE resource = $1 FOR KEY SHARE)",
+                             resource);
+  if (rows.empty()) {
+    tx.Fail(absl::NotFoundError(
+        fmt::format("{}: {} does not exist; PutResource creates it", field, Quoted(resource))));
+  }
+  return {.resource = resource,
+          .name = std::string(rows.front().Text(0)),
+          .path = std::string(rows.front().Text(1)),
+          .navigate_folder_id = std::string(rows.front().Text(2))};
+}
+
+// Two changes that each pass could form a cycle together, so they take turns.
+void RefuseCycle(Transaction& tx, std::string_view field, const char* finds_cycle,
+                 const std::string& lower, const std::string& upper) {
+  tx.Query("SELECT pg_advisory_xact_lock(hashtext('belfry'), hashtext($1))", field);
+  if (lower == upper || !tx.Query(finds_cycle, lower, upper).empty()) {
+    tx.Fail(absl::FailedPreconditionError(fmt::format("{}: putting {} in {} would make a cycle",
+                                                      field, Quoted(lower), Quoted(upper))));
+  }
+}
+
+}  // namespace
+
+Fact PutResource(Transaction& tx, const Resource& resource) {
+  constexpr const char* kIsAncestor = R"(
+      WITH RECURSIVE above(resource) AS (
+        SELECT $2::text COLLATE "C"
+        UNION SELECT (SELECT parent FROM belfry.resources r WHERE r.resource = above.resource)
+        FROM above)
+      SELECT FROM above WHERE resource = $1)";
+  const auto upsert = [&](bool may_move) {
+    return tx.Query(R"(
+        INSERT INTO belfry.resources AS r (resource, parent, owner, name, path, navigate_folder_id)
+        VALUES ($1, $2, $3, $4, $5, $6)
+        ON CONFLICT (resource) DO UPDATE
+        SET parent = $2, owner = $3, name = $4, path = $5, navigate_folder_id = $6
+        WHERE $7 OR $2 IS NULL OR r.parent = $2)",
+                    resource.resource, NullIfEmpty(resource.parent), NullIfEmpty(resource.owner),
+                    NullIfEmpty(resource.name), NullIfEmpty(resource.path),
+                    NullIfEmpty(resource.navigate_folder_id), may_move)
+               .affected() > 0;
+  };
+  const bool own_parent = resource.parent == resource.resource;
+  if (!resource.parent.empty() && !own_parent) Require(tx, "parent", resource.parent);
+  if (own_parent || !upsert(/*may_move=*/false)) {
+    RefuseCycle(tx, "parent", kIsAncestor, resource.resource, resource.parent);
+    upsert(/*may_move=*/true);
+  }
+  return Fact::Resource(resource.resource, resource.parent, resource.owner);
+}
+
+Fact DeleteResource(Transaction& tx, const std::string& resource) {
+  // The foreign keys take the descendants and the grants.
+  tx.Query("DELETE FROM belfry.resources WHERE resource = $1", resource);
+  return Fact::Resource(resource).Gone();
+}
+
+Granted PutGrant(Transaction& tx, const Grant& grant) {
+  Granted granted{Fact::Grant(grant.resource, grant.subject).Gone(),
+                  Require(tx, "resource", grant.resource)};
+  granted.news = tx.Query(R"(
+      INSERT INTO belfry.grants AS g (resource, subject, role, can_write, granter, expires_at)
+      VALUES ($1, $2, $3, $4, $5, $6)
+      ON CONFLICT (resource, subject) DO UPDATE
+      SET role = $3, can_write = $4, granter = $5, expires_at = $6
+      WHERE (g.role, g.can_write, g.expires_at) IS DISTINCT FROM ($3, $4, $6))",
+                          grant.resource, grant.subject, grant.role, grant.can_write,
+                          NullIfEmpty(grant.granter), grant.expires_at)
+                     .affected() > 0;
+  return granted;
+}
+
+Fact DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject) {
+  tx.Query("DELETE FROM belfry.grants WHERE resource = $1 AND subject = $2", resource, subject);
+  return Fact::Grant(resource, subject).Gone();
+}
+
+Fact AddMember(Transaction& tx, const std::string& group, const std::string& member) {
+  constexpr const char* kContains = R"(
+      WITH RECURSIVE above(subject) AS (
+        SELECT $2::text COLLATE "C"
+        UNION SELECT m.member_of FROM above,
+          LATERAL (SELECT member_of FROM belfry.members WHERE member = subject OFFSET 0) m)
+      SELECT FROM above WHERE subject = $1)";
+  if (member.starts_with(kGroupPrefix)) RefuseCycle(tx, "member", kContains, member, group);
+  tx.Query("INSERT INTO belfry.members (member_of, member) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+           group, member);
+  return Fact::Member(group, member);
+}
+
+Fact RemoveMember(Transaction& tx, const std::string& group, const std::string& member) {
+  tx.Query("DELETE FROM belfry.members WHERE member_of = $1 AND member = $2", group, member);
+  return Fact::Member(group, member).Gone();
+}
+
+}  // namespace belfry

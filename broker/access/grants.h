@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "broker/access/fact.h"
+#include "broker/db/database.h"
+
+// Changes to the stored resources, grants and groups. Each may be made twice, and returns the fact
+// to announce once it has committed. Names must be canonical, and an empty one stands for none.
+
+namespace belfry {
+
+struct Resource {
+  std::string resource;
+  std::string parent;
+  std::string owner;
+  std::string name;
+  std::string path;
+  std::string navigate_folder_id;
+};
+
+struct Grant {
+  std::string resource;
+  std::string subject;
+  std::string role;
+  bool can_write = false;
+  std::string granter;
+  std::optional<absl::Time> expires_at;
+};
+
+struct Granted {
+  Fact fact;
+  Resource resource;  // As it was at that moment.
+  bool news = false;  // The subject did not have this very grant already.
+};
+
+// These fail with NotFound if the parent or the resource is missing, and with FailedPrecondition if
+// they would make a cycle.
+Fact PutResource(Transaction& tx, const Resource& resource);
+Granted PutGrant(Transaction& tx, const Grant& grant);
+Fact AddMember(Transaction& tx, const std::string& group, const std::string& member);
+
+Fact DeleteResource(Transaction& tx, const std::string& resource);
+Fact DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject);
+Fact RemoveMember(Transaction& tx, const std::string& group, const std::string& member);
+
+}  // namespace belfry

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "broker/access/authorizer.h"
+#include "common/clock.h"
+
+namespace belfry {
+
+// What one user may do with one resource, as last heard. All of that user's subscriptions to it,
+// and requests for it, share one. Permits keeps it true.
+class Permit : public std::enable_shared_from_this<Permit> {
+ public:
+  // What a caller is asking about. It shares a check that began before it asked only if that ends
+  // in a yes, since a no may have been overtaken by a grant.
+  enum class Need : uint8_t {
+    kRead,
+    kWrite,
+    kFresh,    // Shares nothing that has begun.
+    kRenewal,  // Likewise, and live subscriptions depend on the answer.
+  };
+
+  Permit(std::string_view user, std::string_view resource) : user_(user), resource_(resource) {}
+
+  const std::string& user() const { return user_; }
+  const std::string& resource() const { return resource_; }
+
+  // False before the first answer, and while the gate cannot be asked.
+  bool known() const { return known_; }
+  bool read() const { return read_; }
+  bool write() const { return write_; }
+  bool missing() const { return permission_.missing; }
+  // Why it may not read, for the audit log.
+  std::string_view reason() const { return reason_; }
+
+ private:
+  friend class Permits;
+  friend class CheckQueue;
+
+  enum class Stage : uint8_t { kIdle, kQueued, kQueuedUrgently, kAsked };
+
+  struct Waiter {
+    std::function<void(const absl::Status&)> done;
+    Need need;
+    Time deadline;
+    bool late;  // It came after the check began.
+  };
+
+  const std::string user_;
+  const std::string resource_;
+  Permission permission_;
+  std::string_view reason_;
+  bool known_ = false;
+  bool read_ = false;
+  bool write_ = false;
+  bool expiring_ = false;  // Its basis has Fact::NothingLonger.
+  Stage stage_ = Stage::kIdle;
+  uint64_t round_ = 0;  // The earliest recheck that waits for it.
+  absl::Time due_ = absl::InfiniteFuture();
+  std::vector<Waiter> waiters_;
+};
+
+}  // namespace belfry

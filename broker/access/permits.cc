@@ -1,0 +1,293 @@
+// The rules:
+//
+// 1. A permit has one check under way at most. Whoever asks while it is queued shares it.
+// 2. An answer comes with the facts that it rests on. Announcing a change opens a round, which
+//    checks again just the permits that rest on what has changed. They go on delivering meanwhile,
+//    so somebody who has another path notices nothing. Rounds end in the order in which they
+//    opened.
+// 3. An answer that rests on something which changed during its check is overtaken, and the check
+//    is made again. Such an answer is used only while the change's round still waits for the
+//    permit.
+// 4. A permit that a round waits for, and that cannot be checked, is no longer known.
+// 5. A second before a permission expires it is checked again, and from then on after any change.
+//    So at its end it is known to have no other path, and lapses without a question.
+
+#include "broker/access/permits.h"
+
+#include <spdlog/spdlog.h>
+#include <algorithm>
+#include <limits>
+
+#include "common/wire.h"
+
+namespace belfry {
+namespace {
+
+constexpr absl::Duration kExpiryLead = absl::Seconds(1);
+// A permission ends this early, since a timer may fire a little late.
+constexpr absl::Duration kExpiryMargin = absl::Milliseconds(3);
+
+constexpr uint64_t kNoRound = 0;
+constexpr uint64_t kNotOvertaken = std::numeric_limits<uint64_t>::max();
+
+// When the first of its rights that still hold will end.
+absl::Time NextEnd(const Permission& permission, absl::Time now) {
+  absl::Time end = absl::InfiniteFuture();
+  for (const absl::Time until : {permission.read_until, permission.write_until}) {
+    if (until - kExpiryMargin > now) end = std::min(end, until - kExpiryMargin);
+  }
+  return end;
+}
+
+}  // namespace
+
+Permits::Handle Permits::For(std::string_view user, std::string_view resource) {
+  if (const auto found = permits_.find({user, resource}); found != permits_.end()) {
+    return found->second->shared_from_this();
+  }
+  Handle permit(new Permit(user, resource), [this](Permit* unused) {
+    Forget(*unused);
+    permits_.erase({unused->user(), unused->resource()});
+    delete unused;
+  });
+  permits_[{permit->user(), permit->resource()}] = permit.get();
+  return permit;
+}
+
+// Asking.
+
+void Permits::Ask(const Handle& permit, Permit::Need need,
+                  std::function<void(const absl::Status&)> done) {
+  permit->waiters_.push_back({std::move(done), need, scheduler_.now().steady + kAnswerTime});
+  permit->waiters_.back().late = permit->stage_ == Permit::Stage::kAsked;
+  Enqueue(permit);
+}
+
+void Permits::Enqueue(const Handle& permit) {
+  if (permit->round_ == kNoRound && permit->waiters_.empty()) return;
+  queue_.Push(permit, /*urgent=*/permit->round_ != kNoRound);
+  PumpSoon();
+}
+
+// Whatever else the current callback asks goes into the same batch.
+void Permits::PumpSoon() {
+  if (std::exchange(pump_due_, true)) return;
+  scheduler_.After({}, [this] {
+    pump_due_ = false;
+    Pump();
+  });
+}
+
+void Permits::Pump() {
+  for (; !rounds_.empty() && rounds_.front().open == 0; ++first_round_) {
+    const std::function<void()> done = std::move(rounds_.front().done);
+    rounds_.pop_front();
+    if (done) scheduler_.After({}, done);
+  }
+  const Time now = scheduler_.now().steady;
+  while (flights_.size() < Authorizer::kMaxCalls) {
+    Flight flight{.start = now};
+    std::vector<Question> questions;
+    for (Handle permit; questions.size() < Authorizer::kMaxBatch && (permit = queue_.Pop());) {
+      Notify(*permit, absl::UnavailableError("too many checks are waiting"),
+             [&](const Permit::Waiter& waiter) { return now >= waiter.deadline; });
+      if (permit->round_ == kNoRound && permit->waiters_.empty()) continue;
+      permit->stage_ = Permit::Stage::kAsked;
+      for (Permit::Waiter& waiter : permit->waiters_) waiter.late = false;
+      questions.push_back({permit->user(), permit->resource()});
+      flight.permits.push_back(std::move(permit));
+    }
+    if (questions.empty()) return;
+    const auto place = flights_.insert(flights_.end(), std::move(flight));
+    authorizer_.Check(std::move(questions), std::bind_front(&Permits::Land, this, place));
+  }
+}
+
+void Permits::Land(std::list<Flight>::iterator place,
+                   absl::StatusOr<std::vector<Permission>> answers) {
+  const Time now = scheduler_.now().steady;
+  if (std::exchange(failing_, !answers.ok()) != !answers.ok()) {
+    answers.ok() ? spdlog::info("permissions can be checked again")
+                 : spdlog::warn("cannot check permissions: {}", Std(answers.status().message()));
+  }
+  for (size_t i = 0; i < place->permits.size(); ++i) {
+    const Handle& permit = place->permits[i];
+    answers.ok() ? Receive(permit, std::move((*answers)[i]), *place)
+                 : Fail(permit, answers.status());
+    permit->stage_ = Permit::Stage::kIdle;
+    Enqueue(permit);
+  }
+  if (answers.ok()) last_answer_ = now;
+  // An authorizer that hangs would otherwise fail a long queue a few calls at a time.
+  if (last_answer_ < place->start && now - place->start >= std::chrono::seconds(2)) {
+    while (const Handle permit = queue_.Pop()) Fail(permit, answers.status());
+  }
+  flights_.erase(place);
+  PumpSoon();
+}
+
+void Permits::Receive(const Handle& permit, Permission permission, const Flight& flight) {
+  const absl::Time now = scheduler_.now().wall;
+  const bool expiring = NextEnd(permission, now) - now <= kExpiryLead;
+  if (expiring) permission.basis.push_back(Fact::NothingLonger());
+  for (const std::string_view user : {std::string_view(permit->user()), {}}) {
+    permission.basis.push_back(Fact::Scope(user, permit->resource()));
+    permission.basis.push_back(Fact::Scope(user, {}));
+  }
+  uint64_t overtaken_by = kNotOvertaken;
+  for (const Fact& fact : permission.basis) {
+    const auto changed = flight.changes.find(fact.key);
+    if (changed == flight.changes.end()) continue;
+    for (const auto& [version, round] : changed->second) {
+      if (version != fact.version) overtaken_by = std::min(overtaken_by, round);
+    }
+  }
+  const bool overtaken = overtaken_by != kNotOvertaken;
+  if (overtaken && (permit->round_ == kNoRound || permit->round_ >= overtaken_by)) return;
+
+  const std::string_view reason = permission.missing ? "no_such_resource" : "no_read";
+  permit->expiring_ = expiring;
+  Accept(*permit, std::move(permission), /*known=*/true, reason);
+  SetRound(*permit, overtaken ? overtaken_by : kNoRound);
+  if (overtaken) return;
+  Notify(*permit, absl::OkStatus(), [&](const Permit::Waiter& waiter) {
+    return !waiter.late || (waiter.need == Permit::Need::kRead && permit->read()) ||
+           (waiter.need == Permit::Need::kWrite && permit->write());
+  });
+}
+
+void Permits::Fail(const Handle& permit, const absl::Status& status) {
+  const bool renewing =
+      !authorizer_.changes_are_seen() &&
+      std::ranges::count(permit->waiters_, Permit::Need::kRenewal, &Permit::Waiter::need) > 0;
+  if (permit->round_ != kNoRound || renewing) Accept(*permit, {}, /*known=*/false, "unavailable");
+  SetRound(*permit, kNoRound);
+  Notify(*permit, status, [](const Permit::Waiter&) { return true; });
+}
+
+void Permits::Notify(Permit& permit, const absl::Status& status, auto satisfied) {
+  std::vector<Permit::Waiter> leaving;
+  for (Permit::Waiter& waiter : std::exchange(permit.waiters_, {})) {
+    (satisfied(waiter) ? leaving : permit.waiters_).push_back(std::move(waiter));
+  }
+  for (const Permit::Waiter& waiter : leaving) waiter.done(status);
+}
+
+// What a permit says.
+
+void Permits::Accept(Permit& permit, Permission permission, bool known, std::string_view reason) {
+  Forget(permit);
+  permit.permission_ = std::move(permission);
+  permit.known_ = known;
+  for (const auto [key, version] : permit.permission_.basis) {
+    resting_.emplace(key, version, &permit);
+  }
+  Evaluate(permit, reason);
+}
+
+void Permits::Evaluate(Permit& permit, std::string_view reason) {
+  const absl::Time now = scheduler_.now().wall;
+  const bool could_read = permit.read_;
+  permit.read_ = permit.permission_.read_until - kExpiryMargin > now;
+  permit.write_ = permit.permission_.write_until - kExpiryMargin > now;
+  permit.reason_ = reason;
+  if (!permit.read_ && !permit.write_) Forget(permit);
+  const absl::Time end = NextEnd(permit.permission_, now);
+  SetDue(permit, permit.expiring_ ? end : end - kExpiryLead);
+  Arm();
+  if (could_read && !permit.read_) on_lost_(permit);
+}
+
+void Permits::Forget(Permit& permit) {
+  for (const auto [key, version] : std::exchange(permit.permission_.basis, {})) {
+    resting_.erase({key, version, &permit});
+  }
+  SetDue(permit, absl::InfiniteFuture());
+}
+
+// Changes.
+
+void Permits::Recheck(std::vector<Fact> changes, std::function<void()> done) {
+  const uint64_t round = OpenRound(std::move(done));
+  if (!changes.empty()) changes.push_back(Fact::NothingLonger().Gone());
+  for (const auto [key, version] : changes) {
+    for (Flight& flight : flights_) flight.changes[key].emplace_back(version, round);
+    for (auto next = resting_.lower_bound({key, 0, nullptr}); next != resting_.end();) {
+      const auto [found_key, found_version, permit] = *next++;
+      if (found_key != key) break;
+      if (found_version == version) {
+        // Skips, at one stroke, all that rest on the fact as it still stands.
+        if (version == std::numeric_limits<uint64_t>::max()) break;
+        next = resting_.lower_bound({key, version + 1, nullptr});
+      } else if (permit->round_ == kNoRound) {
+        SetRound(*permit, round);
+        Enqueue(permit->shared_from_this());
+      }
+    }
+  }
+}
+
+void Permits::Void(std::string_view user, std::string_view resource) {
+  const auto found = permits_.find({user, resource});
+  if (found == permits_.end()) return;
+  const auto [key, version] = Fact::Scope(user, resource).Gone();
+  for (Flight& flight : flights_) flight.changes[key].emplace_back(version, kNoRound);
+  Permit& permit = *found->second;
+  permit.read_ = false;
+  Accept(permit, {}, /*known=*/true, "authz_changed");
+  SetRound(permit, kNoRound);
+}
+
+uint64_t Permits::OpenRound(std::function<void()> done) {
+  rounds_.push_back({.done = std::move(done)});
+  PumpSoon();
+  return first_round_ + rounds_.size() - 1;
+}
+
+void Permits::SetRound(Permit& permit, uint64_t round) {
+  if (round != kNoRound) ++rounds_.at(round - first_round_).open;
+  const uint64_t left = std::exchange(permit.round_, round);
+  if (left != kNoRound && --rounds_.at(left - first_round_).open == 0) PumpSoon();
+}
+
+// Expiry.
+
+void Permits::SetDue(Permit& permit, absl::Time due) {
+  if (permit.due_ != absl::InfiniteFuture()) due_.erase({permit.due_, &permit});
+  permit.due_ = due;
+  if (due != absl::InfiniteFuture()) due_.emplace(due, &permit);
+}
+
+void Permits::Arm() {
+  if (due_.empty()) return;
+  const absl::Time now = scheduler_.now().wall;
+  // Never long, since the wall clock may be set.
+  const absl::Time moment = std::clamp(due_.begin()->first, now, now + kExpiryLead);
+  if (moment >= armed_for_) return;
+  armed_for_ = moment;
+  scheduler_.After(absl::ToChronoNanoseconds(moment - now), [this, moment] {
+    if (armed_for_ == moment) Expire();
+  });
+}
+
+void Permits::Expire() {
+  armed_for_ = absl::InfiniteFuture();
+  const absl::Time now = scheduler_.now().wall;
+  while (!due_.empty() && due_.begin()->first <= now) {
+    const Handle permit = due_.begin()->second->shared_from_this();
+    // As seen from just before it was due, so that an end which has passed still counts.
+    const absl::Time end = NextEnd(permit->permission_, permit->due_ - absl::Nanoseconds(1));
+    if (permit->expiring_) {
+      Evaluate(*permit, "grant_expired");
+    } else if (now >= end) {
+      Accept(*permit, {}, /*known=*/false, "unavailable");
+    } else {
+      SetDue(*permit, end);
+      if (permit->round_ == kNoRound) SetRound(*permit, OpenRound(nullptr));
+      Enqueue(permit);
+    }
+  }
+  Arm();
+}
+
+}  // namespace belfry

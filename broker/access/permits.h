@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <memory>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
+#include "broker/access/authorizer.h"
+#include "broker/access/check_queue.h"
+#include "broker/access/permit.h"
+#include "common/clock.h"
+
+namespace belfry {
+
+// Stands between the bus and the authorizer: batches and shares checks, and keeps every permit that
+// is in use true as facts change and grants expire. permits.cc opens with the rules.
+//
+// It must outlive its permits.
+class Permits {
+ public:
+  using Handle = std::shared_ptr<Permit>;
+
+  // `on_lost` is called when a permit may no longer read, or is no longer known.
+  Permits(Authorizer& authorizer, Scheduler& scheduler, std::function<void(const Permit&)> on_lost)
+      : authorizer_(authorizer), scheduler_(scheduler), on_lost_(std::move(on_lost)) {}
+
+  // Asks nothing. A permit lives while somebody holds it.
+  Handle For(std::string_view user, std::string_view resource);
+
+  // Calls `done` later, when the permit has an answer, or with the reason why it got none.
+  void Ask(const Handle& permit, Permit::Need need, std::function<void(const absl::Status&)> done);
+
+  // Announces changes that have been made. Calls `done`, if it is set, once every permit that these
+  // or earlier changes affect has been checked again or is no longer known.
+  void Recheck(std::vector<Fact> changes, std::function<void()> done = nullptr);
+
+  // Takes a permission away without asking, and without a call of `on_lost`. A check under way is
+  // made again.
+  void Void(std::string_view user, std::string_view resource);
+
+ private:
+  // One call to the authorizer.
+  struct Flight {
+    std::vector<Handle> permits;
+    Time start;
+    // What has been announced since it began: for each key, the versions and their rounds.
+    absl::flat_hash_map<uint64_t, std::vector<std::pair<uint64_t, uint64_t>>> changes;
+  };
+
+  struct Round {
+    size_t open = 0;
+    std::function<void()> done;
+  };
+
+  void Enqueue(const Handle& permit);
+  void PumpSoon();
+  void Pump();
+  void Land(std::list<Flight>::iterator place, absl::StatusOr<std::vector<Permission>> answers);
+  void Receive(const Handle& permit, Permission permission, const Flight& flight);
+  void Fail(const Handle& permit, const absl::Status& status);
+  void Notify(Permit& permit, const absl::Status& status, auto satisfied);
+
+  void Accept(Permit& permit, Permission permission, bool known, std::string_view reason);
+  void Evaluate(Permit& permit, std::string_view reason);
+  void Forget(Permit& permit);
+
+  uint64_t OpenRound(std::function<void()> done);
+  void SetRound(Permit& permit, uint64_t round);
+
+  void SetDue(Permit& permit, absl::Time due);
+  void Arm();
+  void Expire();
+
+  Authorizer& authorizer_;
+  Scheduler& scheduler_;
+  std::function<void(const Permit&)> on_lost_;
+
+  // The keys are views of each permit's own strings.
+  absl::flat_hash_map<std::pair<std::string_view, std::string_view>, Permit*> permits_;
+  // The key and version of each fact, and a permit that allows something and rests on it.
+  absl::btree_set<std::tuple<uint64_t, uint64_t, Permit*>> resting_;
+  absl::btree_set<std::pair<absl::Time, Permit*>> due_;
+  absl::Time armed_for_ = absl::InfiniteFuture();
+
+  std::deque<Round> rounds_;
+  uint64_t first_round_ = 1;
+
+  CheckQueue queue_;
+  std::list<Flight> flights_;
+  Time last_answer_;
+  bool failing_ = false;
+  bool pump_due_ = false;
+};
+
+}  // namespace belfry

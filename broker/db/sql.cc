@@ -1,0 +1,66 @@
+#include "broker/db/sql.h"
+
+#include <fmt/format.h>
+#include <libpq-fe.h>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "common/clock.h"
+#include "common/text.h"
+#include "common/wire.h"
+
+namespace belfry {
+namespace {
+
+int64_t ToInteger(std::string_view text) {
+  int64_t value = 0;
+  return absl::SimpleAtoi(Absl(text), &value) ? value : 0;
+}
+
+}  // namespace
+
+SqlParam ToSql(absl::Time time) { return ToRfc3339(time); }
+
+void AppendSqlElement(std::string& array, const SqlParam& element) {
+  if (array.size() > 1) array += ',';
+  if (!element) {
+    array += "NULL";
+    return;
+  }
+  array += '"';
+  array += absl::StrReplaceAll(*element, {{"\\", "\\\\"}, {"\"", "\\\""}});
+  array += '"';
+}
+
+absl::Status CheckStorable(std::string_view field, std::string_view text, size_t max_bytes) {
+  if (text.size() > max_bytes) {
+    return InvalidField(field, fmt::format("may have {} bytes at most", max_bytes));
+  }
+  if (text.find('\0') != std::string_view::npos) {
+    return InvalidField(field, "has the character U+0000 (NUL), which PostgreSQL cannot store");
+  }
+  return absl::OkStatus();
+}
+
+bool Rows::Row::IsNull(int column) const { return PQgetisnull(result_, index_, column) != 0; }
+
+std::string_view Rows::Row::Text(int column) const {
+  if (IsNull(column)) return {};
+  return {PQgetvalue(result_, index_, column),
+          static_cast<size_t>(PQgetlength(result_, index_, column))};
+}
+
+int64_t Rows::Row::Integer(int column) const { return ToInteger(Text(column)); }
+
+absl::Time Rows::Row::Moment(int column, absl::Time if_null) const {
+  absl::Time time;
+  // Every transaction sets this spelling.
+  return absl::ParseTime("%Y-%m-%d %H:%M:%E*S+00", Absl(Text(column)), &time, nullptr) ? time
+                                                                                       : if_null;
+}
+
+int Rows::size() const { return PQntuples(result_.get()); }
+
+int64_t Rows::affected() const { return ToInteger(PQcmdTuples(result_.get())); }
+
+}  // namespace belfry

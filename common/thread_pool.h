@@ -1,0 +1,66 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace belfry {
+
+// Threads for work that blocks. Each has a `Tool` of its own, such as a connection, which it makes
+// from its stop token.
+template <typename Tool>
+class ThreadPool {
+ public:
+  using Task = std::function<void(Tool&)>;
+
+  explicit ThreadPool(size_t threads) {
+    while (threads_.size() < threads) {
+      threads_.emplace_back([this](const std::stop_token& stop) { Run(stop); });
+    }
+  }
+
+  ~ThreadPool() { Stop(); }
+
+  // Joins the threads, and drops the tasks that have not begun.
+  void Stop() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+    threads_.clear();
+    tasks_.clear();
+  }
+
+  // For any thread. The caller bounds how many wait.
+  void Post(Task task) {
+    {
+      const std::scoped_lock lock(mutex_);
+      tasks_.push_back(std::move(task));
+    }
+    wake_.notify_one();
+  }
+
+ private:
+  void Run(const std::stop_token& stop) {
+    Tool tool(stop);
+    while (const Task task = Take(stop)) task(tool);
+  }
+
+  Task Take(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, stop, [this] { return !tasks_.empty(); });
+    if (stop.stop_requested()) return nullptr;
+    Task task = std::move(tasks_.front());
+    tasks_.pop_front();
+    return task;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  std::deque<Task> tasks_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace belfry

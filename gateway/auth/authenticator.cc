@@ -1,0 +1,153 @@
+#include "gateway/auth/authenticator.h"
+
+#include <algorithm>
+#include <boost/asio/post.hpp>
+#include <boost/json/value.hpp>
+#include <boost/url/pct_string_view.hpp>
+
+#include "absl/strings/str_split.h"
+#include "common/bearer.h"
+#include "common/digest.h"
+#include "gateway/auth/dpop.h"
+
+namespace belfry {
+namespace {
+
+Denial BadToken(std::string_view why) { return {Denial::Kind::kToken, std::string(why)}; }
+
+// Empty if there is none. Browsers send the most specific first.
+std::string_view FindCookie(const HttpRequest& request, std::string_view name) {
+  for (auto [line, end] = request.equal_range(http::field::cookie); line != end; ++line) {
+    for (const absl::string_view cookie : absl::StrSplit(Absl(line->value()), ';')) {
+      const std::pair<absl::string_view, absl::string_view> parts =
+          absl::StrSplit(absl::StripAsciiWhitespace(cookie), absl::MaxSplits('=', 1));
+      if (Std(parts.first) != name) continue;
+      return Std(absl::StripSuffix(absl::StripPrefix(parts.second, "\""), "\""));
+    }
+  }
+  return {};
+}
+
+// Servers percent-encode a cookie, and pages send it back either decoded or as it is.
+bool SameCsrfToken(std::string_view cookie, std::string_view header) {
+  const auto decoded = boost::urls::make_pct_string_view(cookie);
+  return !header.empty() && (Sha256(header) == Sha256(cookie) ||
+                             (decoded && Sha256(header) == Sha256(decoded->decode())));
+}
+
+enum class Signature : uint8_t { kRight, kWrong, kUnknownKey };
+
+Signature CheckSignature(const Jws& jws, const std::vector<VerifyingKey>& keys) {
+  const std::string_view id = StringMember(jws.header, "kid");
+  Signature outcome = Signature::kUnknownKey;
+  for (const VerifyingKey& key : keys) {
+    if (!id.empty() && id != key.id()) continue;
+    if (key.Signed(jws)) return Signature::kRight;
+    if (!id.empty()) outcome = Signature::kWrong;
+  }
+  return outcome;
+}
+
+}  // namespace
+
+struct Authenticator::Presented {
+  enum class Carrier : uint8_t { kBearer, kDpop, kCookie };
+
+  Carrier carrier;
+  std::string_view text;  // In the request.
+  Jws jws;
+};
+
+Authenticator::Authenticator(Options options) : options_(std::move(options)) {
+  if (!options_.secret.empty()) secret_ = VerifyingKey::FromSecret(options_.secret);
+  if (!options_.jwks_url.empty()) provider_ = std::make_unique<KeyCache>(options_.jwks_url);
+}
+
+void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cookies cookies,
+                                 const Done& done) const {
+  constexpr std::string_view kWrongSignature = "the token's signature is wrong";
+  std::variant<Presented, Denial> found = FindToken(exchange->request(), cookies);
+  if (const auto* denial = std::get_if<Denial>(&found)) return done(*denial);
+  auto& token = std::get<Presented>(found);
+
+  // This picks a set of keys. Each key fixes its algorithm.
+  const std::string_view algorithm = StringMember(token.jws.header, "alg");
+  if (algorithm == "HS256") {
+    if (!secret_) return done(BadToken("this gateway has no JWT_SECRET, which HS256 needs"));
+    return done(secret_->Signed(token.jws) ? Admit(*exchange, token) : BadToken(kWrongSignature));
+  }
+  if (algorithm != "RS256" && algorithm != "ES256") {
+    return done(BadToken("the token is not signed with HS256, RS256 or ES256"));
+  }
+  if (!provider_) return done(BadToken("this gateway has no JWKS_URL, which RS256 and ES256 need"));
+
+  const Signature signature = CheckSignature(token.jws, *provider_->Cached());
+  if (signature != Signature::kUnknownKey) {
+    return done(signature == Signature::kRight ? Admit(*exchange, token)
+                                               : BadToken(kWrongSignature));
+  }
+  const auto judge = [this, exchange, token = std::move(token)](const auto& keys) -> Outcome {
+    if (!keys.ok()) {
+      return Denial{Denial::Kind::kUnavailable, "the identity provider's keys cannot be fetched"};
+    }
+    if (CheckSignature(token.jws, **keys) == Signature::kRight) return Admit(*exchange, token);
+    return BadToken("the token is not signed with any of the keys at JWKS_URL");
+  };
+  provider_->Refresh([judge, done, executor = exchange->executor()](const auto& keys) {
+    asio::post(executor, [judge, done, keys] { done(judge(keys)); });
+  });
+}
+
+std::variant<Authenticator::Presented, Denial> Authenticator::FindToken(const HttpRequest& request,
+                                                                        Cookies cookies) const {
+  const std::string_view header = request[http::field::authorization];
+  Presented token{Presented::Carrier::kBearer, BearerCredential(header)};
+  if (token.text.empty()) token = {Presented::Carrier::kDpop, Credential(header, "DPoP")};
+  if (token.text.empty() && cookies == Cookies::kAccept && !options_.auth_cookie.empty()) {
+    token = {Presented::Carrier::kCookie, FindCookie(request, options_.auth_cookie)};
+  }
+  if (token.text.empty()) return BadToken("no Authorization: Bearer token was sent");
+  const bool safe = request.method() == http::verb::get || request.method() == http::verb::head;
+  if (token.carrier == Presented::Carrier::kCookie && !safe &&
+      !SameCsrfToken(FindCookie(request, options_.csrf_cookie), request["X-CSRF-Token"])) {
+    return Denial{Denial::Kind::kCsrf,
+                  "X-CSRF-Token must have the value of the cookie " + options_.csrf_cookie};
+  }
+  std::optional<Jws> jws = Jws::Parse(token.text);
+  if (!jws) return BadToken("the token is not a JWT");
+  if (jws->header.contains("crit")) return BadToken("the token has a crit header");
+  token.jws = *std::move(jws);
+  return token;
+}
+
+Authenticator::Outcome Authenticator::Admit(const Exchange& exchange,
+                                            const Presented& token) const {
+  const absl::Time now = Now::Read().wall;
+  absl::StatusOr<v1::Principal> who = options_.rules.Read(token.jws.claims, now);
+  if (!who.ok()) return BadToken(Std(who.status().message()));
+  v1::Caller caller;
+  *caller.mutable_who() = *std::move(who);
+
+  const auto* binding = token.jws.claims.if_contains("cnf");
+  if (binding == nullptr) {
+    if (token.carrier != Presented::Carrier::kDpop) return caller;
+    return BadToken("the token is not bound to a key (cnf), so it must be sent as a Bearer");
+  }
+  const std::string_view thumbprint =
+      binding->is_object() ? StringMember(binding->get_object(), "jkt") : "";
+  if (token.carrier == Presented::Carrier::kBearer || thumbprint.empty()) {
+    return BadToken("the token is bound to a key (cnf), so it works only with DPoP and a cnf.jkt");
+  }
+  const HttpRequest& request = exchange.request();
+  if (request.count("DPoP") != 1) return Denial{Denial::Kind::kProof, "send one DPoP header"};
+  absl::StatusOr<v1::Proof> proof =
+      CheckProof(request["DPoP"],
+                 {request.method_string(), options_.public_url, request[http::field::host],
+                  exchange.url().path(), token.text, thumbprint},
+                 now);
+  if (!proof.ok()) return Denial{Denial::Kind::kProof, std::string(proof.status().message())};
+  *caller.mutable_proof() = *std::move(proof);
+  return caller;
+}
+
+}  // namespace belfry

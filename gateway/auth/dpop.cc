@@ -1,0 +1,69 @@
+#include "gateway/auth/dpop.h"
+
+#include <fmt/format.h>
+#include <boost/json/value.hpp>
+#include <boost/url/parse.hpp>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/strip.h"
+#include "common/clock.h"
+#include "common/digest.h"
+#include "common/text.h"
+#include "common/wire.h"
+#include "gateway/auth/jws.h"
+#include "gateway/auth/origins.h"
+
+namespace belfry {
+namespace {
+
+absl::Status Refused(std::string_view why) {
+  return absl::UnauthenticatedError(fmt::format("the DPoP proof {}", why));
+}
+
+// The query and the fragment do not count.
+bool IsFor(std::string_view htu, const ProofTarget& target) {
+  const auto url = boost::urls::parse_uri(htu);
+  if (!url) return false;
+  const OriginPolicy own{.own = OriginOf(target.public_url).value_or("")};
+  const std::string prefix = boost::urls::url_view(target.public_url).path();
+  return own.Allows(htu, target.host) &&
+         url->path() == std::string(absl::StripSuffix(prefix, "/")) + target.path;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Proof> CheckProof(std::string_view proof, const ProofTarget& target,
+                                     absl::Time now) {
+  const std::optional<Jws> jws = Jws::Parse(proof);
+  if (!jws || StringMember(jws->header, "typ") != "dpop+jwt" || jws->header.contains("crit")) {
+    return Refused("is not a JWT whose typ is dpop+jwt");
+  }
+  const auto* jwk = jws->header.if_contains("jwk");
+  const std::optional<VerifyingKey> key = jwk ? VerifyingKey::FromJwk(*jwk) : std::nullopt;
+  if (!key) return Refused("needs a jwk: a public key for ES256 or RS256");
+  if (key->Thumbprint() != target.thumbprint) return Refused("has another key than the token's");
+  if (!key->Signed(*jws)) return Refused("has a wrong signature");
+
+  const auto claim = [&](std::string_view name) { return StringMember(jws->claims, name); };
+  if (claim("htm") != target.method) return Refused("is for another method (htm)");
+  if (!IsFor(claim("htu"), target)) {
+    return Refused("is for another address (htu); behind a proxy, the gateway needs PUBLIC_URL");
+  }
+  if (claim("ath") != absl::WebSafeBase64Escape(Sha256(target.token))) {
+    return Refused("is for another token (ath)");
+  }
+  const absl::Time issued = TimeMember(jws->claims, "iat").value_or(absl::InfinitePast());
+  if (issued < now - absl::FromChrono(kProofMaxAge) ||
+      issued > now + absl::FromChrono(kProofMaxLead)) {
+    return Refused(fmt::format("needs an iat from {} s ago to {} s ahead", kProofMaxAge.count(),
+                               kProofMaxLead.count()));
+  }
+  if (claim("jti").empty()) return Refused("needs a jti");
+
+  v1::Proof checked;
+  checked.set_digest(Sha256(fmt::format("{}.{}", target.thumbprint, claim("jti"))));
+  *checked.mutable_issued_at() = ToTimestamp(issued);
+  return checked;
+}
+
+}  // namespace belfry

@@ -1,0 +1,78 @@
+#include "gateway/http/request.h"
+
+#include <fmt/format.h>
+
+#include "common/bearer.h"
+
+namespace belfry {
+
+void Request::SignIn(Authenticator::Cookies cookies,
+                     std::function<void(const v1::Caller&)> done) const {
+  authenticator.Authenticate(
+      exchange, cookies, [*this, done = std::move(done)](const Authenticator::Outcome& outcome) {
+        const auto* denial = std::get_if<Denial>(&outcome);
+        if (denial == nullptr) return done(std::get<v1::Caller>(outcome));
+        audit.Write({.reason = denial->message});
+        Deny(*denial);
+      });
+}
+
+void Request::Respond(HttpResponse response) const {
+  response.set(http::field::vary, "Origin");
+  if (cors) {
+    response.set(http::field::access_control_allow_origin, http()[http::field::origin]);
+    response.set(http::field::access_control_expose_headers, "Retry-After, WWW-Authenticate");
+    if (credentials) response.set(http::field::access_control_allow_credentials, "true");
+  }
+  exchange->Respond(std::move(response));
+}
+
+void Request::Deny(const Denial& denial) const {
+  std::string_view challenge = "invalid_token";
+  switch (denial.kind) {
+    case Denial::Kind::kCsrf:
+      return Respond(ErrorResponse(http::status::forbidden, "csrf_failed", denial.message));
+    case Denial::Kind::kUnavailable:
+      return Respond(
+          ErrorResponse(http::status::service_unavailable, "unavailable", denial.message));
+    case Denial::Kind::kProof:
+      challenge = "invalid_dpop_proof";
+      break;
+    case Denial::Kind::kToken:
+      break;
+  }
+  HttpResponse response = ErrorResponse(http::status::unauthorized, unauthorized, denial.message);
+  if (denial.kind == Denial::Kind::kProof ||
+      !Credential(http()[http::field::authorization], "DPoP").empty()) {
+    response.set(http::field::www_authenticate,
+                 fmt::format(R"(DPoP error="{}", algs="ES256 RS256")", challenge));
+  }
+  Respond(std::move(response));
+}
+
+void Request::Refuse(v1::Refusal refusal) const {
+  const auto too_many = [&](std::string_view error, std::string_view message) {
+    Respond(ErrorResponse(http::status::too_many_requests, error, message));
+  };
+  switch (refusal) {
+    case v1::REFUSAL_BAD_CREDENTIALS:
+      return Deny({Denial::Kind::kToken, "the ticket is unknown, used or expired"});
+    case v1::REFUSAL_REMOVED:
+      return Deny({Denial::Kind::kToken,
+                   "a backend has disconnected this user; the token needs a later iat"});
+    case v1::REFUSAL_PROOF_USED:
+      return Deny({Denial::Kind::kProof,
+                   "the DPoP proof has been used, or is older than the broker's start"});
+    case v1::REFUSAL_TOO_MANY_CONNECTIONS:
+      return too_many("too_many_connections",
+                      "this user has MAX_CONNECTIONS_PER_USER sockets on this gateway");
+    case v1::REFUSAL_TOO_MANY_TICKETS:
+      return too_many("too_many_tickets", "this user holds 256 unused tickets");
+    case v1::REFUSAL_RATE_LIMITED:
+      return too_many("rate_limited", "this user is making too many requests");
+    default:
+      return Deny({Denial::Kind::kUnavailable, "the broker cannot answer now; try again"});
+  }
+}
+
+}  // namespace belfry

@@ -1,0 +1,188 @@
+// The broker and PostgreSQL: migrations, the lease, outages and PgBouncer.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { accessOf, expectEvicted, expectUndisturbed, startStored } from "../support/access.js";
+import { Status } from "../support/backend.js";
+import { Cluster, failedStart, token } from "../support/cluster.js";
+import { DATABASE_PASSWORD, Postgres } from "../support/postgres.js";
+import { eventually } from "../support/process.js";
+import { Relay } from "../support/relay.js";
+import { range } from "../support/traffic.js";
+
+const postgres = await Postgres.shared();
+const readiness = (cluster) => fetch(`${cluster.broker.admin}/readyz`);
+const ready = async (cluster) => (await readiness(cluster)).ok;
+
+async function startUnready(t, url) {
+  const cluster = new Cluster();
+  t.after(() => cluster.stop());
+  await cluster.startBroker({ DATABASE_URL: url }, { ready: false });
+  return cluster;
+}
+
+/** A cluster that reaches its database through a relay. */
+async function startRelayed(t) {
+  const database = await postgres.newDatabase();
+  const relay = await Relay.start(t, `${postgres.host}:${postgres.port}`);
+  const DATABASE_URL = `${postgres.url(database.name, relay)}?sslmode=disable`;
+  return { database, relay, cluster: await Cluster.start(t, { broker: { DATABASE_URL } }) };
+}
+
+test("of brokers that start together one serves, and the rest say why they wait", async (t) => {
+  const { url } = await postgres.newDatabase();
+  const all = await Promise.all(range(3, () => startUnready(t, url)));
+  await Promise.all(all.map(({ broker }) => broker.logged(/lease/)));
+  const states = await Promise.all(all.map(ready));
+  assert.equal(states.filter(Boolean).length, 1);
+  const holder = all[states.indexOf(true)];
+  const waiting = all.filter((cluster) => cluster !== holder);
+  const why = RegExp(`pid ${holder.broker.child.pid}.* holds this database's lease`);
+  assert.match((await (await readiness(waiting[0])).json()).message, why);
+  await assert.rejects(waiting[0].backend.publish("job:a"), {
+    code: Status.UNAVAILABLE,
+    details: why,
+  });
+  const gateway = await waiting[0].startGateway({}, { linked: false });
+  await gateway.logged(why);
+
+  assert.equal(await holder.broker.kill("SIGTERM"), 0);
+  const next = async (clusters) => {
+    for (const cluster of clusters) if (await ready(cluster)) return cluster;
+  };
+  const second = await eventually(() => next(waiting), "a clean exit to free the lease", 3000);
+  await second.broker.kill();
+  const third = waiting.find((cluster) => cluster !== second);
+  await sleep(2500);
+  assert.equal(await ready(third), false);
+  await eventually(() => ready(third), "the lease to run out");
+});
+
+test("a broker that has lost its lease changes nothing, and stops", async (t) => {
+  const cluster = await startStored(t, postgres);
+  await cluster.database.sql("UPDATE belfry.lease SET holder = gen_random_uuid()");
+  await assert.rejects(accessOf(cluster).put());
+  assert.deepEqual(await cluster.database.sql("SELECT * FROM belfry.resources"), []);
+  await cluster.broker.logged(/^belfry-broker: another broker has taken over/m);
+  assert.equal(await cluster.broker.kill("SIGTERM"), 1);
+});
+
+test("a database that can never work ends the start, naming the cause", async (t) => {
+  const cluster = await startStored(t, postgres, { gateways: 0 });
+  await cluster.broker.kill("SIGTERM");
+  await cluster.database.sql("INSERT INTO belfry.migrations VALUES (999)");
+  const latin = await postgres.newDatabase("ENCODING LATIN1 TEMPLATE template0");
+  await latin.sql(`CREATE ROLE powerless LOGIN PASSWORD '${DATABASE_PASSWORD}'`);
+  for (const [url, cause] of [
+    [cluster.database.url, /version 999, newer/],
+    [latin.url, /LATIN1, not UTF8/],
+    [postgres.url("absent"), /"absent" does not exist/],
+    [postgres.url("postgres").replace("password", "wrong"), /authentication failed/],
+    [postgres.url("postgres", { user: "powerless" }), /permission denied/],
+    [postgres.url("postgres").replace("password", "p@ssword"), /%40/],
+    [postgres.url("postgres").replace("password", "p/ssword"), /%2F/],
+    [postgres.url("postgres").replace("postgres:", "mysql:"), /not a URL/],
+  ]) {
+    const log = await failedStart("broker", { DATABASE_URL: url });
+    assert.match(log.trim().split("\n").at(-1), /^belfry-broker: BELFRY_DATABASE_URL: /);
+    assert.match(log, cause);
+    assert.doesNotMatch(log, /test-db|ssword-/);
+  }
+});
+
+test("while the database is down the bus delivers, and what needs it says so", async (t) => {
+  const own = await Postgres.own(t);
+  const cluster = await startStored(t, own);
+  const access = accessOf(cluster);
+  const topic = await access.put({ owner: "ada" });
+  const ada = await cluster.connect({ gaps: true, topics: [topic] });
+  const standby = await startUnready(t, cluster.database.url);
+  await standby.broker.logged(/lease/);
+  await own.stop();
+
+  await assert.rejects(access.put({ resource: topic }), { code: Status.UNAVAILABLE });
+  await assert.rejects(cluster.backend.call("Disconnect", { user: "x" }), {
+    details: /call again/,
+  });
+  const tab = await cluster.connect({ gaps: true, topics: ["job:a"] });
+  await assert.rejects(tab.subscribe(topic), { message: "unavailable" });
+  await ada.call("rt.refresh", await cluster.backend.call("MintTicket", { user: "ada" }));
+  const late = await startUnready(t, own.url("postgres"));
+  await sleep(5500);
+  await expectUndisturbed(cluster, ada, topic);
+  assert.deepEqual(await Promise.all([cluster, late].map(ready)), [true, false]);
+
+  await own.start();
+  await access.put({ resource: topic });
+  await expectEvicted(cluster, ada, topic);
+  await eventually(() => ready(late), "a broker that started during the outage");
+  await cluster.broker.logged(/the database is back/);
+  assert.equal(await ready(standby), false);
+});
+
+test("a frozen database is given up on", async (t) => {
+  const { cluster, relay } = await startRelayed(t);
+  const access = accessOf(cluster);
+  const topic = await access.put({ owner: "ada" });
+  const ada = await cluster.connect({ topics: [topic] });
+  relay.freeze();
+  const calls = [...range(8, () => access.put()), access.rights("ada", topic)];
+  for (const { reason } of await Promise.allSettled(calls)) {
+    assert.equal(reason.code, Status.UNAVAILABLE);
+  }
+  await expectUndisturbed(cluster, ada, topic);
+  relay.mend();
+  await access.put();
+});
+
+test("a revoke whose commit goes unanswered still evicts", async (t) => {
+  const { cluster, relay } = await startRelayed(t);
+  const access = accessOf(cluster);
+  const topic = await access.put();
+  await access.grant(topic, "user:ada", { silent: true });
+  const ada = await cluster.connect({ topics: [topic] });
+  let revoking;
+  relay.cutAfter = (bytes, connection) => {
+    if (bytes.includes("DELETE FROM belfry.grants")) revoking = connection;
+    return connection === revoking && bytes.includes("COMMIT\0");
+  };
+  await assert.rejects(access.revoke(topic, "user:ada"), { code: Status.UNAVAILABLE });
+  await ada.awaitPushed("rt.revoked");
+});
+
+test("it works through PgBouncer's transaction mode, whatever the defaults", async (t) => {
+  const { name, sql } = await postgres.newDatabase();
+  for (const setting of [
+    "DateStyle = German",
+    "TimeZone = 'Asia/Kolkata'",
+    "default_transaction_isolation = serializable",
+    "search_path = nowhere",
+  ]) {
+    await sql(`ALTER DATABASE ${name} SET ${setting}`);
+  }
+  const DATABASE_URL = postgres.url(name, { address: await postgres.pooler(t) });
+  const cluster = await Cluster.start(t, { broker: { DATABASE_URL } });
+  const access = accessOf(cluster);
+  await Promise.all(
+    range(30, async (i) => {
+      const topic = await access.put();
+      await access.grant(topic, `user:u${i}`);
+      const client = await cluster.connect({ user: `u${i}`, topics: [topic] });
+      await access.grant(topic, `user:u${i}`, { expires_at: { seconds: 1e9 } });
+      await expectEvicted(cluster, client, topic);
+    }),
+  );
+});
+
+test("grants and Disconnect's cut-off outlive the broker", async (t) => {
+  const cluster = await startStored(t, postgres);
+  const topic = await accessOf(cluster).put({ owner: "ada" });
+  const old = { authorization: `Bearer ${await token()}` };
+  await cluster.backend.call("Disconnect", { user: "ada" });
+  await cluster.broker.kill("SIGTERM");
+  await cluster.startBroker();
+  await cluster.expectStats({ gateways: 1 });
+  await cluster.connect({ topics: [topic] });
+  await assert.rejects(cluster.connect({ headers: old }), { status: 401 });
+});

@@ -1,0 +1,118 @@
+// A private PostgreSQL on loopback, and databases in it.
+
+import { randomBytes } from "node:crypto";
+import { chmodSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after } from "node:test";
+import pg from "pg";
+import { Process, ROOT, eventually, loopbackHost } from "./process.js";
+
+export const DATABASE_PASSWORD = `test-db-password-${randomBytes(8).toString("hex")}`;
+
+pg.types.setTypeParser(pg.types.builtins.INT8, Number);
+
+export class Postgres {
+  host = loopbackHost();
+  port = 15432;
+  #folder = mkdtempSync(join(tmpdir(), "belfry-postgres-"));
+  #command;
+  #databases = 0;
+  #clients = [];
+
+  /** `prefix` is a command that runs the server, and `flags` are the server's own. */
+  constructor({ prefix = [], flags = [] } = {}) {
+    const script = join(ROOT, "scripts/postgres");
+    this.#command = [...prefix, script, this.#folder, this.host, String(this.port), ...flags];
+  }
+
+  /** One server for all the tests of a file. */
+  static async shared() {
+    const server = await new Postgres().start();
+    after(() => server.remove());
+    return server;
+  }
+
+  /** A server that one test may stop and kill. */
+  static own(t) {
+    const server = new Postgres();
+    t.after(() => server.remove());
+    return server.start();
+  }
+
+  async start() {
+    this.server = new Process(this.#command, { PGPASSWORD: DATABASE_PASSWORD });
+    await this.server.logged(/ready to accept connections/, 60_000);
+    return this;
+  }
+
+  stop() {
+    return this.server.kill("SIGINT");
+  }
+
+  /** The server and each of its children. */
+  get pids() {
+    const { pid } = this.server.child;
+    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8");
+    return [pid, ...children.split(" ").filter(Boolean).map(Number)];
+  }
+
+  async crash() {
+    this.server.signal("SIGSTOP");
+    for (const pid of this.pids.slice(1)) process.kill(pid, "SIGKILL");
+    await this.server.kill();
+  }
+
+  async remove() {
+    await Promise.all(this.#clients.splice(0).map((client) => client.end()));
+    await this.server.kill("SIGQUIT");
+    rmSync(this.#folder, { recursive: true, force: true });
+  }
+
+  url(name, { address = `${this.host}:${this.port}`, user = "belfry" } = {}) {
+    return `postgres://${user}:${DATABASE_PASSWORD}@${address}/${name}`;
+  }
+
+  /** A session, whose `rows` runs a statement. */
+  async connect(url = this.url("postgres")) {
+    const client = new pg.Client(url).on("error", () => {});
+    await client.connect();
+    this.#clients.push(client);
+    client.rows = async (...query) => (await client.query(...query)).rows;
+    return client;
+  }
+
+  /** An empty database. `sql` runs a statement in it, on a connection of its own. */
+  async newDatabase(options = "") {
+    const name = `test${++this.#databases}`;
+    const once = async (url, query) => {
+      const client = await this.connect(url);
+      return client.rows(...query).finally(() => client.end());
+    };
+    await once(this.url("postgres"), [`CREATE DATABASE ${name} ${options}`]);
+    const url = this.url(name);
+    return { name, url, sql: (...query) => once(url, query) };
+  }
+
+  /** PgBouncer in transaction mode, with fewer connections than a broker opens. Gives its address. */
+  async pooler(t) {
+    const folder = mkdtempSync(join(tmpdir(), "belfry-pgbouncer-"));
+    chmodSync(folder, 0o755);
+    writeFileSync(join(folder, "users"), `"belfry" "${DATABASE_PASSWORD}"\n`);
+    writeFileSync(
+      join(folder, "ini"),
+      `[databases]\n* = host=${this.host} port=${this.port}\n[pgbouncer]\n` +
+        `listen_addr = ${this.host}\nlisten_port = 16432\nunix_socket_dir =\n` +
+        `auth_type = scram-sha-256\nauth_file = ${folder}/users\n` +
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
+    );
+    const asUser = process.getuid() === 0 ? ["-u", "postgres"] : [];
+    const pooler = new Process(["/usr/sbin/pgbouncer", ...asUser, join(folder, "ini")]);
+    t.after(() => pooler.kill().then(() => rmSync(folder, { recursive: true })));
+    await eventually(
+      () => /process up/.test(pooler.log),
+      () => pooler.log,
+    );
+    return `${this.host}:16432`;
+  }
+}
