@@ -56,7 +56,7 @@ std::span<const Setting> BrokerConfig::Table() {
       {"MAX_SUBSCRIPTIONS", "10000000", "On this broker. Automatic topics are not counted."},
       {"MAX_TOPIC_BYTES", "255", "In UTF-8. 255 is also the ceiling."},
       {"MAX_EVENT_BYTES", "65536", "The size of a body. The ceiling is 3 MiB."},
-      {"NOTIFICATIONS_RETENTION_DAYS", "30", "Reported by /api/config. Raised to 1 if lower."},
+      {"NOTIFICATIONS_RETENTION_DAYS", "30", "For read rows. Raised to 1 if lower."},
   });
   return kTable;
 }

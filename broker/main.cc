@@ -1,14 +1,11 @@
-#include <fmt/format.h>
-#include <boost/asio/ip/host_name.hpp>
-
 #include "broker/access/built_in_authorizer.h"
-#include "broker/access/cut_offs.h"
 #include "broker/access/remote_authorizer.h"
 #include "broker/api/access_service.h"
 #include "broker/api/bus_service.h"
 #include "broker/api/grpc_server.h"
 #include "broker/api/health_service.h"
 #include "broker/api/http_api.h"
+#include "broker/api/inbox_service.h"
 #include "broker/api/link_service.h"
 #include "broker/config.h"
 #include "common/admin_server.h"
@@ -23,20 +20,6 @@ std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, Loop& loop
   }
   if (config.database_url.empty()) return std::make_unique<DenyAll>();
   return std::make_unique<BuiltInAuthorizer>(config.database_url, loop);
-}
-
-std::unique_ptr<Storage> NewStorage(const BrokerConfig& config, Loop& loop) {
-  if (config.database_url.empty()) return nullptr;
-  return std::make_unique<Storage>(config.database_url, loop,
-                                   fmt::format("{} (pid {})", asio::ip::host_name(), getpid()));
-}
-
-// Runs in the transaction that takes the lease.
-void PrepareToServe(Bus& bus, Transaction& tx) {
-  tx.AfterCommit([&bus, cut_offs = LoadCutOffs(tx)] {
-    for (const auto& [user, moment] : cut_offs) bus.lockouts.CutOff(user, moment);
-    bus.proofs.Start(Now::Read().wall);
-  });
 }
 
 absl::Status Run(Settings& settings) {
@@ -58,21 +41,23 @@ absl::Status Run(Settings& settings) {
   loop.Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
 
   absl::Status fatal;
-  storage = NewStorage(*config, loop);
-  if (storage) {
-    storage->lease.Start({.prepare = std::bind_front(PrepareToServe, std::ref(bus)),
-                          .fatal = [&fatal](const absl::Status& why) {
-                            fatal = why;
-                            RaiseStopSignal();
-                          }});
+  if (!config->database_url.empty()) {
+    const auto stop = [&fatal](const absl::Status& why) {
+      fatal = why;
+      RaiseStopSignal();
+    };
+    storage =
+        std::make_unique<Storage>(config->database_url, config->retention_days, loop, bus, stop);
   }
 
   AddPublishCalls(api, api_keys, loop, bus);
   AddWatchCall(api, api_keys, loop, bus);
   AddHubCalls(api, api_keys, loop, bus, storage.get());
+  AddInboxService(api, api_keys, loop, bus, storage.get());
+  AddInboxRelay(api, gateway_keys, bus, storage.get());
   AddHealthService(api, loop);
   AccessService access(api, api_keys, bus, storage.get(), !config->authorizer_url.empty());
-  LinkService links(api, gateway_keys, loop, bus, config->retention_days);
+  LinkService links(api, gateway_keys, loop, bus, config->retention_days, storage != nullptr);
 
   AdminServer admin(readiness);
   absl::Status status = server.Start(config->listen, api);

@@ -12,6 +12,12 @@ namespace belfry {
 inline constexpr size_t kMaxUserIdBytes = 128;
 inline constexpr std::string_view kUserIdRule = "1 to 128 bytes without control characters";
 
+// These say in PostgreSQL's regular expressions what the functions below do, the length aside.
+inline constexpr std::string_view kUserIdPattern = R"([^\u0001-\u001f\u007f-\u009f]+)";
+inline constexpr std::string_view kUuidPattern =
+    "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
+inline constexpr std::string_view kConnectionIdPattern = "[0-9a-f]{16}-(0|[1-9][0-9]{0,18})";
+
 inline constexpr std::string_view kNotAConnectionId = "not an id such as rt.session gives";
 
 // What precedes a ticket in Sec-WebSocket-Protocol.

@@ -6,6 +6,9 @@
 #include <boost/json/serialize.hpp>
 #include <limits>
 
+#include "absl/strings/ascii.h"
+#include "common/text.h"
+
 namespace belfry {
 namespace {
 
@@ -34,6 +37,14 @@ struct Discard {
 };
 // NOLINTEND(readability-identifier-naming)
 
+// As text does that was cut in the middle of an emoji. The parser calls that a syntax error.
+bool EndsInHighSurrogate(std::string_view text) {
+  constexpr size_t kEscapeBytes = 6;
+  if (text.size() < kEscapeBytes) return false;
+  const std::string escape = absl::AsciiStrToLower(Absl(text.substr(text.size() - kEscapeBytes)));
+  return escape >= R"(\ud8)" && escape < R"(\udc)";
+}
+
 }  // namespace
 
 absl::Status CheckJson(std::string_view text, size_t max_depth) {
@@ -47,7 +58,8 @@ absl::Status CheckJson(std::string_view text, size_t max_depth) {
   if (error == json::error::too_deep) {
     return absl::InvalidArgumentError(fmt::format("JSON nested more than {} deep", max_depth));
   }
-  const std::string cause = text.starts_with("\xEF\xBB\xBF") ? "byte order mark" : error.message();
+  std::string cause = text.starts_with("\xEF\xBB\xBF") ? "byte order mark" : error.message();
+  if (EndsInHighSurrogate(text.substr(0, read))) cause = "half of a surrogate pair";
   const auto line_ends = std::ranges::count(text.substr(0, read), '\n');
   return absl::InvalidArgumentError(
       fmt::format("not valid JSON: {} at byte {}{}", cause, read,

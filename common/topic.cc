@@ -41,29 +41,38 @@ bool IsStatus(std::string_view text) { return text == "status"; }
 
 bool IsConnectionId(std::string_view text) { return ConnectionId::Parse(text).has_value(); }
 
+// What may stand between a topic's prefix and its suffix.
+struct Subject {
+  bool (*accepts)(std::string_view subject);
+  std::string_view pattern;
+  std::string_view expected;
+};
+
+constexpr Subject kUuid{IsUuid, kUuidPattern, "{uuid}"};
+constexpr Subject kUser{IsUserId, kUserIdPattern, "{id}:notifications or user:{id}:authz"};
+constexpr Subject kName{IsName, "[a-z0-9_-]+", "{name}, with a name of a-z, 0-9, _ and -"};
+constexpr Subject kStatus{IsStatus, "status", "status"};
+constexpr Subject kConnection{IsConnectionId, kConnectionIdPattern, "{id}, as rt.session gives it"};
+
 struct Form {
   std::string_view prefix;
   std::string_view suffix;
   TopicKind kind;
-  bool (*accepts)(std::string_view subject);
-  std::string_view expected;
+  Subject subject;
 };
 
-constexpr std::string_view kUserForms = "{id}:notifications or user:{id}:authz";
-constexpr std::string_view kNameForm = "{name}, with a name of a-z, 0-9, _ and -";
-
 constexpr auto kForms = std::to_array<Form>({
-    {"folder", "", TopicKind::kResource, IsUuid, "{uuid}"},
-    {"file", "", TopicKind::kResource, IsUuid, "{uuid}"},
-    {"drive", "", TopicKind::kResource, IsUuid, "{uuid}"},
-    {"calendar", "", TopicKind::kResource, IsUuid, "{uuid}"},
-    {"addressbook", "", TopicKind::kResource, IsUuid, "{uuid}"},
-    {"user", "notifications", TopicKind::kNotifications, IsUserId, kUserForms},
-    {"user", "authz", TopicKind::kAuthz, IsUserId, kUserForms},
-    {"job", "", TopicKind::kJob, IsName, kNameForm},
-    {"admin", "", TopicKind::kAdmin, IsName, kNameForm},
-    {"server", "", TopicKind::kServerStatus, IsStatus, "status"},
-    {"connection", "", TopicKind::kConnection, IsConnectionId, "{id}, as rt.session gives it"},
+    {"folder", "", TopicKind::kResource, kUuid},
+    {"file", "", TopicKind::kResource, kUuid},
+    {"drive", "", TopicKind::kResource, kUuid},
+    {"calendar", "", TopicKind::kResource, kUuid},
+    {"addressbook", "", TopicKind::kResource, kUuid},
+    {"user", "notifications", TopicKind::kNotifications, kUser},
+    {"user", "authz", TopicKind::kAuthz, kUser},
+    {"job", "", TopicKind::kJob, kName},
+    {"admin", "", TopicKind::kAdmin, kName},
+    {"server", "", TopicKind::kServerStatus, kStatus},
+    {"connection", "", TopicKind::kConnection, kConnection},
 });
 
 absl::Status Misshapen(std::string_view text, std::string_view prefix, std::string_view expected) {
@@ -73,7 +82,7 @@ absl::Status Misshapen(std::string_view text, std::string_view prefix, std::stri
 
 absl::Status NoSuchTopic(std::string_view text) {
   const auto* form = std::ranges::find(kForms, Split(text).prefix, &Form::prefix);
-  if (form != kForms.end()) return Misshapen(text, form->prefix, form->expected);
+  if (form != kForms.end()) return Misshapen(text, form->prefix, form->subject.expected);
   return absl::InvalidArgumentError(Quoted(text) +
                                     " is not a known kind of topic; NAMESPACES_FILE adds kinds");
 }
@@ -130,7 +139,7 @@ absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   const auto* form = std::ranges::find_if(kForms, [&](const Form& candidate) {
     return candidate.prefix == parts.prefix && candidate.suffix == parts.suffix;
   });
-  if (form != kForms.end() && form->accepts(parts.subject)) {
+  if (form != kForms.end() && form->subject.accepts(parts.subject)) {
     topic = Topic{form->kind, std::move(name)};
   } else if (const auto found = namespaces_.find(parts.prefix); found != namespaces_.end()) {
     if (parts.subject.empty()) return Misshapen(text, found->first, "{text}");
@@ -142,6 +151,22 @@ absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   }
   if (!topic) return NoSuchTopic(text);
   return *std::move(topic);
+}
+
+std::vector<TopicRules::Pattern> TopicRules::Patterns() const {
+  std::vector<Pattern> patterns;
+  for (const auto& [prefix, suffix, kind, subject] : kForms) {
+    const Topic sample{kind};
+    const std::string tail = suffix.empty() ? "" : fmt::format(":{}", suffix);
+    patterns.push_back(
+        {std::string(prefix), fmt::format("^{}:{}{}$", prefix, subject.pattern, tail),
+         sample.automatic() ? prefix.size() + 1 + kMaxUserIdBytes + tail.size() : max_bytes_,
+         sample.gate()});
+  }
+  for (const auto& [name, space] : namespaces_) {
+    patterns.push_back({name, fmt::format("^{}:.", name), max_bytes_, space.gate});
+  }
+  return patterns;
 }
 
 std::string CanonicalTopic(std::string_view text) {

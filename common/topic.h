@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/ids.h"
@@ -66,6 +67,15 @@ class TopicRules {
 
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;
+
+  // The same rules, for PostgreSQL.
+  struct Pattern {
+    std::string prefix;
+    std::string whole_topic;
+    size_t max_bytes;
+    Gate gate;
+  };
+  std::vector<Pattern> Patterns() const;
 
  private:
   size_t max_bytes_ = kTopicBytesCeiling;

@@ -15,6 +15,9 @@ namespace belfry {
 // The link's protocol number, which both hellos carry.
 inline constexpr uint32_t kLinkProtocol = 1;
 
+// In the hello of a broker that has a database.
+inline constexpr std::string_view kInboxFeature = "inbox";
+
 // How long anybody waits for the other end of a link to decide or confirm something.
 inline constexpr std::chrono::seconds kAnswerTime{5};
 

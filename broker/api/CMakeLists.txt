@@ -5,8 +5,11 @@ add_library(broker_api STATIC
   health_service.cc
   http_api.cc
   hub_calls.cc
+  inbox_relay.cc
+  inbox_service.cc
   keyring.cc
   link_service.cc
   publish_calls.cc
+  storage.cc
   watch_call.cc)
-target_link_libraries(broker_api PUBLIC broker_bus health_proto ${GRPC_REFLECTION})
+target_link_libraries(broker_api PUBLIC broker_inbox health_proto ${GRPC_REFLECTION})

@@ -2,6 +2,7 @@
 
 #include "broker/access/field_reader.h"
 #include "broker/access/grants.h"
+#include "broker/inbox/store.h"
 
 namespace belfry {
 namespace {
@@ -40,15 +41,16 @@ AccessService::AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* s
 
 template <typename Request>
 void AccessService::Commit(const Change<Request>& call, const absl::Status& checked,
-                           TransactionKind kind, std::function<Fact(Transaction&)> work) {
+                           std::function<Fact(Transaction&)> work, Pace pace) {
   // Groups also serve notifications, so they do not depend on the authorizer.
   if (!std::is_same_v<Request, v1::MembershipRequest> && !grants_usable_.ok()) {
     return call.Answer(grants_usable_);
   }
   if (storage_ == nullptr) return call.Answer(NoStorage());
   if (!checked.ok()) return call.Answer(checked);
-  storage_->access.Run(
-      kind,
+  Database& database = pace == Pace::kQuick ? storage_->access : storage_->slow_access;
+  database.Run(
+      pace == Pace::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
       [this, work = std::move(work)](Transaction& tx) {
         tx.AfterCommit([this, change = work(tx)] { bus_.permits.Recheck({change}); });
         storage_->lease.Confirm(tx);
@@ -71,15 +73,17 @@ void AccessService::PutResource(const Change<v1::PutResourceRequest>& call) {
       .navigate_folder_id = CanonicalId(
           read.Text("navigate_folder_id", request.navigate_folder_id(), kMaxLabelBytes)),
   };
-  Commit(call, read.status(), TransactionKind::kWrite,
+  Commit(call, read.status(),
          [resource](Transaction& tx) { return belfry::PutResource(tx, resource); });
 }
 
 void AccessService::DeleteResource(const Change<v1::DeleteResourceRequest>& call) {
   FieldReader read(bus_.rules.topics);
   const std::string resource = read.StoredResource("resource", call.request().resource());
-  Commit(call, read.status(), TransactionKind::kLongWrite,
-         [resource](Transaction& tx) { return belfry::DeleteResource(tx, resource); });
+  Commit(
+      call, read.status(),
+      [resource](Transaction& tx) { return belfry::DeleteResource(tx, resource); },
+      Pace::kUnbounded);
 }
 
 void AccessService::Grant(const Change<v1::GrantRequest>& call) {
@@ -93,15 +97,20 @@ void AccessService::Grant(const Change<v1::GrantRequest>& call) {
       .granter = read.OptionalUser("granter", request.granter()),
   };
   if (request.has_expires_at()) grant.expires_at = read.Moment("expires_at", request.expires_at());
-  Commit(call, read.status(), TransactionKind::kWrite,
-         [grant](Transaction& tx) { return PutGrant(tx, grant).fact; });
+  const auto work = [this, grant, silent = request.silent()](Transaction& tx) {
+    const Granted granted = PutGrant(tx, grant);
+    const std::optional<Notice> notice = Notice::ForGrant(grant, granted, Now::Read().wall);
+    if (notice && !silent) Store(tx, {&*notice, 1}, bus_);
+    return granted.fact;
+  };
+  Commit(call, read.status(), work, request.silent() ? Pace::kQuick : Pace::kNotifying);
 }
 
 void AccessService::Revoke(const Change<v1::RevokeRequest>& call) {
   FieldReader read(bus_.rules.topics);
   const std::string resource = read.StoredResource("resource", call.request().resource());
   const std::string subject = ReadGrantee(read, call.request().subject());
-  Commit(call, read.status(), TransactionKind::kWrite,
+  Commit(call, read.status(),
          [resource, subject](Transaction& tx) { return DeleteGrant(tx, resource, subject); });
 }
 
@@ -112,7 +121,7 @@ void AccessService::ChangeMember(Fact (*change)(Transaction&, const std::string&
   const std::string group = read.Group("group", call.request().group());
   const std::string member =
       read.Subject("member", call.request().member(), {kUserPrefix, kGroupPrefix});
-  Commit(call, read.status(), TransactionKind::kWrite,
+  Commit(call, read.status(),
          [change, group, member](Transaction& tx) { return change(tx, group, member); });
 }
 

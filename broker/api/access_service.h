@@ -15,6 +15,9 @@ class AccessService {
   AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* storage, bool own_authorizer);
 
  private:
+  // How long a change may take. A revocation never queues behind the last two.
+  enum class Pace : uint8_t { kQuick, kNotifying, kUnbounded };
+
   template <typename Request>
   using Change = Unary<Request, v1::AccessResponse>;
 
@@ -29,8 +32,8 @@ class AccessService {
 
   // Runs `work`, which returns what to announce, unless `checked` is an error.
   template <typename Request>
-  void Commit(const Change<Request>& call, const absl::Status& checked, TransactionKind kind,
-              std::function<Fact(Transaction&)> work);
+  void Commit(const Change<Request>& call, const absl::Status& checked,
+              std::function<Fact(Transaction&)> work, Pace pace = Pace::kQuick);
 
   Bus& bus_;
   Storage* storage_;

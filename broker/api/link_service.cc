@@ -54,12 +54,7 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     spdlog::info("gateway {:016x} linked from {}, version {}", hello.boot_id(), call_->peer(),
                  Quoted(hello.version()));
 
-    v1::Down answer;
-    answer.mutable_hello()->set_protocol(kLinkProtocol);
-    answer.mutable_hello()->set_version(std::string(Version()));
-    answer.mutable_hello()->set_max_event_bytes(bus_.rules.max_event_bytes);
-    answer.mutable_hello()->set_notifications_retention_days(service_.retention_days_);
-    bus_.downlinks.Send({hello.boot_id(), 0}, answer);
+    bus_.downlinks.Send({hello.boot_id(), 0}, service_.greeting_);
   }
 
   // Whatever else the current callback queues goes into the same write.
@@ -115,8 +110,14 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
 };
 
 LinkService::LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus,
-                         uint32_t retention_days)
-    : loop_(loop), bus_(bus), retention_days_(retention_days) {
+                         uint32_t retention_days, bool has_inbox)
+    : loop_(loop), bus_(bus) {
+  v1::BrokerHello& hello = *greeting_.mutable_hello();
+  hello.set_protocol(kLinkProtocol);
+  hello.set_version(std::string(Version()));
+  hello.set_max_event_bytes(bus.rules.max_event_bytes);
+  hello.set_notifications_retention_days(retention_days);
+  if (has_inbox) hello.add_features(std::string(kInboxFeature));
   api.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<Call> call) {
     std::make_shared<Stream>(*this, std::move(call))->Start();
   });

@@ -14,14 +14,15 @@ namespace belfry {
 // that is silent, full or replaced.
 class LinkService {
  public:
-  LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, uint32_t retention_days);
+  LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, uint32_t retention_days,
+              bool has_inbox);
 
  private:
   class Stream;
 
   Loop& loop_;
   Bus& bus_;
-  uint32_t retention_days_;  // Gateways report it in /api/config.
+  v1::Down greeting_;
   absl::flat_hash_map<uint64_t, std::shared_ptr<Stream>> linked_;  // By boot id.
 };
 

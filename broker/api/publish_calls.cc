@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "broker/api/bus_service.h"
+#include "broker/api/item_errors.h"
 
 namespace belfry {
 namespace {
@@ -29,12 +30,7 @@ class BatchProgress {
  private:
   void Record(const absl::Status& status) {
     if (status.ok()) return response_.set_accepted(response_.accepted() + 1);
-    v1::ItemError& error = *response_.add_errors();
-    error.set_index(next_);
-    error.set_code(status.raw_code());
-    // Without a bound, the reply could outgrow what the caller will receive.
-    constexpr int kMaxExplained = 1000;
-    if (response_.errors_size() <= kMaxExplained) error.set_message(std::string(status.message()));
+    AddItemError(response_, next_, status);
   }
 
   int next_ = 0;

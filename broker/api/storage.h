@@ -3,22 +3,29 @@
 #include <string>
 
 #include "broker/db/lease.h"
+#include "broker/inbox/inbox.h"
+#include "broker/inbox/notifier.h"
+#include "broker/inbox/outbox.h"
+#include "broker/inbox/retention.h"
 
 namespace belfry {
 
 // What a broker has if DATABASE_URL is set.
 struct Storage {
-  Storage(const std::string& url, Loop& loop, std::string broker_name)
-      : lease(url, loop, std::move(broker_name)), access(url, loop, 4) {}
+  // `fatal` is as for Lease::Hooks.
+  Storage(const std::string& url, uint32_t retention_days, Loop& loop, Bus& bus,
+          std::function<void(const absl::Status&)> fatal);
 
   // After the loop has stopped. No write is under way when the next broker takes the lease.
-  void Close() {
-    access.Stop();
-    lease.Release();
-  }
+  void Close();
 
   Lease lease;
-  Database access;  // For changes to who may listen.
+  Database access;       // For changes to who may listen.
+  Database slow_access;  // For those that may take seconds.
+  Notifier notifier;
+  Inbox inbox;
+  Retention retention;
+  Outbox outbox;
 };
 
 inline absl::Status NoStorage() {

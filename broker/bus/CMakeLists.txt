@@ -1,4 +1,5 @@
 add_library(broker_bus STATIC
+  body.cc
   command_queue.cc
   downlinks.cc
   draft.cc

@@ -3,8 +3,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 
-#include "broker/bus/message_json.h"
-#include "common/json.h"
+#include "broker/bus/body.h"
 #include "common/wire.h"
 #include "google/protobuf/util/json_util.h"
 
@@ -16,48 +15,28 @@ namespace pb = google::protobuf;
 // Fills in the body of `publication`, whose `binary` is set already.
 absl::Status SetBody(std::string_view field, std::string_view body, size_t limit,
                      v1::Publication& publication) {
-  if (body.size() > limit) {
-    return InvalidField(
-        field, fmt::format("the body has {} bytes and MAX_EVENT_BYTES is {}", body.size(), limit));
-  }
-  if (!publication.binary()) {
-    if (const absl::Status status = CheckJson(body); !status.ok())
-      return InvalidField(field, status);
-  }
-  publication.mutable_body()->assign(body);
-  return absl::OkStatus();
-}
-
-absl::Status SetBody(std::string_view field, const pb::Message& body, size_t limit,
-                     v1::Publication& publication) {
-  const absl::StatusOr<std::string> json = ToJson(body, Unset::kNull);
-  return json.ok() ? SetBody(field, *json, limit, publication) : InvalidField(field, json.status());
-}
-
-absl::Status SetKnown(const v1::KnownEvent& known, size_t limit, v1::Publication& publication) {
-  const pb::FieldDescriptor* kind =
-      v1::KnownEvent::descriptor()->FindFieldByNumber(known.event_case());
-  if (kind == nullptr) return InvalidField("known", "holds no event that this broker knows");
-  if (!publication.event().empty() && publication.event() != kind->name()) {
-    return InvalidField("event", fmt::format("must be empty or {}, as known is", kind->name()));
-  }
-  publication.set_event(kind->name());
-  return SetBody("known", v1::KnownEvent::GetReflection()->GetMessage(known, kind), limit,
-                 publication);
+  absl::Status status = (publication.binary() ? CheckBodySize : CheckJsonBody)(field, body, limit);
+  if (status.ok()) publication.mutable_body()->assign(body);
+  return status;
 }
 
 absl::Status SetBody(const v1::PublishRequest& request, size_t limit,
                      v1::Publication& publication) {
+  const auto take = [&](absl::StatusOr<std::string> json) {
+    if (!json.ok()) return json.status();
+    publication.set_body(*std::move(json));
+    return absl::OkStatus();
+  };
   switch (request.body_case()) {
     case v1::PublishRequest::kJson:
       return SetBody("json", request.json(), limit, publication);
     case v1::PublishRequest::kData:
-      return SetBody("data", request.data(), limit, publication);
+      return take(MessageBody("data", request.data(), limit));
     case v1::PublishRequest::kBinary:
       publication.set_binary(true);
       return SetBody("binary", request.binary(), limit, publication);
     case v1::PublishRequest::kKnown:
-      return SetKnown(request.known(), limit, publication);
+      return take(KnownBody(request.known(), limit, "event", *publication.mutable_event()));
     case v1::PublishRequest::BODY_NOT_SET:
       break;
   }

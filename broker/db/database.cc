@@ -32,13 +32,15 @@ milliseconds StatementLimit(TransactionKind kind) {
 }
 
 // Whatever the server's defaults are, these hold. A frozen broker lets go of its locks, times have
-// one spelling, no statement is slowed by compiling it, and a commit is on disk when it returns.
+// one spelling, and a commit is on disk when it returns. Every statement here is meant to walk an
+// index and stop early, and stale statistics must not talk the planner out of that.
 std::string BeginStatement(TransactionKind kind, int64_t lock) {
   const bool read = kind == TransactionKind::kRead;
   return fmt::format(
       "BEGIN ISOLATION LEVEL {}; SET LOCAL statement_timeout = {};"
       "SET LOCAL idle_in_transaction_session_timeout = 5000;"
-      "SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; SET LOCAL jit = off;{}",
+      "SET LOCAL DateStyle = ISO; SET LOCAL TimeZone = UTC; "
+      "SET LOCAL jit = off; SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off;{}",
       read ? "REPEATABLE READ READ ONLY" : "READ COMMITTED", StatementLimit(kind).count(),
       read ? ""
            : fmt::format("SELECT pg_advisory_xact_lock({}),"

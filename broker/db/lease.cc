@@ -78,6 +78,7 @@ void Lease::Acquire() {
         }
         spdlog::info("holding the database's lease, and serving");
         held_ = true;
+        hooks_.serve();
         loop_.After(kRenewEvery, [this] { Renew(); });
       });
 }

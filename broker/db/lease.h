@@ -19,6 +19,8 @@ class Lease {
   struct Hooks {
     // Runs in the transaction that takes the lease. Its effects precede serving.
     std::function<void(Transaction&)> prepare;
+    // Runs once, when the broker begins to serve.
+    std::function<void()> serve;
     // The broker must stop: it cannot use this database, or another broker has taken over.
     std::function<void(const absl::Status&)> fatal;
   };

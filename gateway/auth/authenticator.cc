@@ -114,7 +114,7 @@ std::variant<Authenticator::Presented, Denial> Authenticator::FindToken(const Ht
                   "X-CSRF-Token must have the value of the cookie " + options_.csrf_cookie};
   }
   std::optional<Jws> jws = Jws::Parse(token.text);
-  if (!jws) return BadToken("the token is not a JWT");
+  if (!jws) return BadToken("the token is not a JWT, whose header and claims are JSON objects");
   if (jws->header.contains("crit")) return BadToken("the token has a crit header");
   token.jws = *std::move(jws);
   return token;

@@ -28,6 +28,7 @@ struct Request {
   const Authenticator& authenticator;
   Audit& audit;
   std::shared_ptr<Exchange> exchange;
+  std::string id;                                  // What stands for {id} in the route's path.
   bool cors = false;                               // It has an Origin, and that is allowed.
   bool credentials = false;                        // Such a page may send cookies.
   std::string_view unauthorized = "unauthorized";  // The route's word for bad credentials.

@@ -6,6 +6,7 @@
 
 #include "common/process.h"
 #include "gateway/http/bus_routes.h"
+#include "gateway/http/inbox_routes.h"
 
 namespace belfry {
 namespace {
@@ -23,7 +24,22 @@ constexpr auto kRoutes = std::to_array<Route>({
     {"/api/config", http::verb::get, nullptr},
     {"/api/rt/ticket", http::verb::post, ServeTicket},
     {"/api/rt/ws", http::verb::get, ServeSocket, "ws_auth_failed"},
+    {"/api/notifications", http::verb::get, ServeList},
+    {"/api/notifications/unread", http::verb::get, ServeUnreadCount},
+    {"/api/notifications/read-all", http::verb::post, ServeMarkAllRead},
+    {"/api/notifications/{id}/read", http::verb::post, ServeMarkRead},
+    {"/api/notifications/{id}", http::verb::delete_, ServeDelete},
 });
+
+// Sets `id` if the route has one.
+bool Matches(const Route& route, std::string_view path, std::string& id) {
+  constexpr std::string_view kId = "{id}";
+  const size_t start = route.path.find(kId);
+  if (start == std::string_view::npos) return path == route.path;
+  if (path.size() <= start || !path.starts_with(route.path.substr(0, start))) return false;
+  id = path.substr(start, path.find('/', start) - start);
+  return path.substr(start + id.size()) == route.path.substr(start + kId.size());
+}
 
 HttpResponse Preflight(const HttpRequest& request, http::verb method) {
   HttpResponse response(http::status::no_content, request.version());
@@ -51,7 +67,8 @@ void Routes::Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange)
   request.credentials = !options_.sign_in.auth_cookie.empty();
 
   const std::string path = exchange->url().path();
-  const auto* route = std::ranges::find(kRoutes, path, &Route::path);
+  const auto* route = std::ranges::find_if(
+      kRoutes, [&](const Route& candidate) { return Matches(candidate, path, request.id); });
   if (route == kRoutes.end() || (!options_.bus_enabled && path.starts_with("/api/rt/"))) {
     return request.Respond(ErrorResponse(http::status::not_found, "not_found", "no such route"));
   }
@@ -71,9 +88,10 @@ void Routes::Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange)
 void Routes::ServeConfig(const Request& request) const {
   constexpr uint32_t kDefaultRetentionDays = 30;
   const std::optional<v1::BrokerHello>& broker = request.worker.broker();
+  const bool has_inbox = !broker || std::ranges::count(broker->features(), kInboxFeature) > 0;
   const boost::json::object config{
       {"version", Version()},
-      {"features", {{"message_bus", options_.bus_enabled}, {"notifications", false}}},
+      {"features", {{"message_bus", options_.bus_enabled}, {"notifications", has_inbox}}},
       {"messagebus_keepalive_seconds",
        request.worker.options().keepalive / std::chrono::seconds(1)},
       {"notifications_retention_days",

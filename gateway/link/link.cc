@@ -41,7 +41,11 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& target) {
 // One call, from dialling to its end.
 class Link::Attempt : public std::enable_shared_from_this<Attempt> {
  public:
-  explicit Attempt(Link& link) : link_(link), stub_(NewChannel(link.options_.target)) {}
+  Attempt(Link& link, const std::shared_ptr<grpc::Channel>& channel)
+      : link_(link), stub_(channel), calls_(link.loop_, channel, link.options_.key) {}
+
+  // Null until the broker has answered. Its calls end with the attempt.
+  GrpcClient* calls() { return linked_ ? &calls_ : nullptr; }
 
   void Start() {
     v1::Up item;
@@ -143,6 +147,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
 
   Link& link_;
   grpc::GenericStub stub_;
+  GrpcClient calls_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> stream_;
   grpc::ByteBuffer incoming_;
@@ -186,6 +191,16 @@ void Link::Send(uint64_t epoch, std::string items) {
   });
 }
 
+void Link::CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done) {
+  loop_.Post([this, call = std::move(call), done = std::move(done)] {
+    GrpcClient* calls = attempt_ ? attempt_->calls() : nullptr;
+    if (calls == nullptr) return done(absl::UnavailableError("no link to the broker"));
+    // Marking all takes as long as the inbox is large.
+    const Duration timeout = call.has_mark_all_read() ? std::chrono::minutes(5) : 2 * kAnswerTime;
+    calls->Call<v1::InboxAnswer>("/belfry.v1.Link/CallInbox", call, timeout, done);
+  });
+}
+
 absl::Status Link::Readiness() const {
   if (Clock::now() < ready_until_.load()) return absl::OkStatus();
   return absl::UnavailableError("no link to the broker; the log says why");
@@ -193,7 +208,7 @@ absl::Status Link::Readiness() const {
 
 void Link::Connect() {
   if (stopping_) return;
-  attempt_ = std::make_shared<Attempt>(*this);
+  attempt_ = std::make_shared<Attempt>(*this, NewChannel(options_.target));
   attempt_->Start();
 }
 

@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "belfry/v1/link.pb.h"
-#include "common/loop.h"
+#include "common/grpc_client.h"
 
 namespace belfry {
 
@@ -50,6 +50,9 @@ class Link {
 
   // `items` come from an ItemQueue. They are dropped unless `epoch` is that of the current link.
   void Send(uint64_t epoch, std::string items);
+
+  // `done` is called on the link's thread. It is Unavailable while there is no link.
+  void CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done);
 
   // Tells the broker that slow work is still work, so that it does not take it for a stall.
   void NoteProgress() {

@@ -55,6 +55,12 @@ void Worker::Ask(v1::Up question, Answer answer) {
   });
 }
 
+void Worker::CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done) {
+  link_.CallInbox(std::move(call), [this, done = std::move(done)](const auto& answer) {
+    asio::post(io_, std::bind_front(done, answer));
+  });
+}
+
 void Worker::GiveUpOn(uint64_t number) {
   const auto question = questions_.extract(number);
   if (question.empty()) return;

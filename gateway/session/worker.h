@@ -54,6 +54,9 @@ class Worker {
   void Ask(v1::Up question, Answer answer);
   void Adopt(const v1::Down& opened, Upgrade upgrade, const Terms& terms);
 
+  // `done` is called on this thread.
+  void CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done);
+
   // From the last link; empty before the first.
   const std::optional<v1::BrokerHello>& broker() const { return broker_; }
 

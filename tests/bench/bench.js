@@ -3,12 +3,13 @@
 import { cpus } from "node:os";
 import { ACCESS } from "./access.js";
 import { busTable } from "./bus.js";
+import { INBOX } from "./inbox.js";
 
 const words = process.argv.slice(2);
 const wanted = (name) => words.length === 0 || words.some((word) => name.includes(word));
 
 const tables = [await busTable(wanted)];
-for (const { name, run } of [ACCESS]) {
+for (const { name, run } of [ACCESS, INBOX]) {
   if (wanted(name)) tables.push([[name, "Belfry", "Target"], ...(await run())]);
 }
 

@@ -95,10 +95,13 @@ export class Postgres {
   }
 
   /** PgBouncer in transaction mode, with fewer connections than a broker opens. Gives its address. */
-  async pooler(t) {
+  async pooler(t, users = ["belfry"]) {
     const folder = mkdtempSync(join(tmpdir(), "belfry-pgbouncer-"));
     chmodSync(folder, 0o755);
-    writeFileSync(join(folder, "users"), `"belfry" "${DATABASE_PASSWORD}"\n`);
+    writeFileSync(
+      join(folder, "users"),
+      users.map((user) => `"${user}" "${DATABASE_PASSWORD}"\n`).join(""),
+    );
     writeFileSync(
       join(folder, "ini"),
       `[databases]\n* = host=${this.host} port=${this.port}\n[pgbouncer]\n` +

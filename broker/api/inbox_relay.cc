@@ -1,0 +1,101 @@
+#include <deque>
+
+#include "broker/api/inbox_service.h"
+
+namespace belfry {
+namespace {
+
+// Runs browsers' calls, two at a time for each user, so that no user can take the whole pool.
+class InboxRelay {
+ public:
+  using RelayedCall = Unary<v1::InboxCall, v1::InboxAnswer>;
+
+  InboxRelay(Bus& bus, Storage* storage) : bus_(bus), storage_(storage) {}
+
+  void Receive(const RelayedCall& call) {
+    if (storage_ == nullptr) return call.Answer(NoStorage());
+    const v1::Principal& who = call.request().caller().who();
+    v1::InboxAnswer answer;
+    answer.set_refused(bus_.hub.Admit(who, call.request().caller().proof(), Now::Read()));
+    if (answer.refused() == kAllowed) {
+      Lane& lane = lanes_[who.user()];
+      if (lane.running < kMaxRunning) {
+        ++lane.running;
+        return Run(call);
+      }
+      if (lane.waiting.size() < kMaxWaiting) return lane.waiting.push_back(call);
+      answer.set_refused(v1::REFUSAL_RATE_LIMITED);
+    }
+    call.Answer(answer);
+  }
+
+ private:
+  static constexpr size_t kMaxRunning = 2;
+  static constexpr size_t kMaxWaiting = 500;
+
+  struct Lane {
+    size_t running = 0;
+    std::deque<RelayedCall> waiting;
+  };
+
+  void Run(const RelayedCall& call) {
+    const v1::InboxCall& asked = call.request();
+    if (call.abandoned()) return Finish(call, absl::CancelledError());
+    switch (asked.kind_case()) {
+      case v1::InboxCall::kList:
+        return Pass(call, &Inbox::List, asked.list(), &v1::InboxAnswer::mutable_page);
+      case v1::InboxCall::kCountUnread:
+        return Pass(call, &Inbox::CountUnread, asked.count_unread(),
+                    &v1::InboxAnswer::mutable_count);
+      case v1::InboxCall::kMarkRead:
+        return Pass(call, &Inbox::MarkRead, asked.mark_read(), &v1::InboxAnswer::mutable_done);
+      case v1::InboxCall::kRemove:
+        return Pass(call, &Inbox::Delete, asked.remove(), &v1::InboxAnswer::mutable_done);
+      case v1::InboxCall::kMarkAllRead:
+        return Pass(call, &Inbox::MarkAllRead, asked.mark_all_read(),
+                    &v1::InboxAnswer::mutable_marked);
+      case v1::InboxCall::KIND_NOT_SET:
+        return Finish(call, absl::UnimplementedError("the gateway is newer than this broker"));
+    }
+  }
+
+  template <typename Request, typename Response>
+  void Pass(const RelayedCall& call,
+            void (Inbox::*method)(const Request&, const Inbox::Done<Response>&), Request request,
+            Response* (v1::InboxAnswer::*slot)()) {
+    request.set_user(call.request().caller().who().user());
+    (storage_->inbox.*method)(request,
+                              [this, call, slot](const absl::StatusOr<Response>& response) {
+                                if (!response.ok()) return Finish(call, response.status());
+                                v1::InboxAnswer answer;
+                                *(answer.*slot)() = *response;
+                                Finish(call, std::move(answer));
+                              });
+  }
+
+  void Finish(const RelayedCall& call, const absl::StatusOr<v1::InboxAnswer>& answer) {
+    call.Answer(answer);
+    const auto lane = lanes_.find(call.request().caller().who().user());
+    if (lane->second.waiting.empty()) {
+      if (--lane->second.running == 0) lanes_.erase(lane);
+      return;
+    }
+    const RelayedCall next = std::move(lane->second.waiting.front());
+    lane->second.waiting.pop_front();
+    Run(next);
+  }
+
+  Bus& bus_;
+  Storage* storage_;
+  StringMap<Lane> lanes_;
+};
+
+}  // namespace
+
+void AddInboxRelay(Api& api, const Keyring& gateway_keys, Bus& bus, Storage* storage) {
+  api.AddUnary<v1::InboxCall, v1::InboxAnswer>(
+      "belfry.v1.Link.CallInbox", &gateway_keys,
+      std::bind_front(&InboxRelay::Receive, std::make_shared<InboxRelay>(bus, storage)));
+}
+
+}  // namespace belfry

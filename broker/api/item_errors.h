@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "belfry/v1/bus.pb.h"
+
+namespace belfry {
+
+// Records in a batch's response why one of its items was refused.
+template <typename Response>
+void AddItemError(Response& response, size_t index, const absl::Status& status) {
+  v1::ItemError& error = *response.add_errors();
+  error.set_index(index);
+  error.set_code(status.raw_code());
+  // Without a bound, the reply could outgrow what the caller will receive.
+  constexpr int kMaxExplained = 1000;
+  if (response.errors_size() <= kMaxExplained) error.set_message(std::string(status.message()));
+}
+
+}  // namespace belfry

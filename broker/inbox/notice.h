@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/v1/inbox.pb.h"
+#include "broker/access/grants.h"
+#include "broker/bus/draft.h"
+
+namespace belfry {
+
+// A notification that has passed its checks, for any number of recipients, and has not been stored.
+struct Notice {
+  // A failure is an InvalidArgument that names the field.
+  static absl::StatusOr<Notice> From(const v1::NotifyRequest& request,
+                                     const PublicationRules& rules);
+
+  // share_granted. Empty if the grant is a token's, a repeat, or over already.
+  static std::optional<Notice> ForGrant(const Grant& grant, const Granted& granted, absl::Time now);
+
+  std::vector<std::string> users;
+  std::vector<std::string> groups;  // As subjects.
+  std::string exclude_user;
+  std::string kind;
+  std::string payload;
+  std::string idempotency_key;
+};
+
+}  // namespace belfry

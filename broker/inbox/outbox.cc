@@ -1,0 +1,147 @@
+#include "broker/inbox/outbox.h"
+
+#include <spdlog/spdlog.h>
+#include <utility>
+
+#include "broker/access/field_reader.h"
+#include "broker/inbox/store.h"
+#include "common/json.h"
+
+namespace belfry {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr milliseconds kPollEvery{30};
+constexpr milliseconds kRetryEvery{200};
+// What was committed while no broker ran waits this long, for gateways to bring their sockets back.
+constexpr milliseconds kRelinkTime{1500};
+constexpr int kRowsPerBatch = 2000;
+constexpr int kBytesPerBatch = 8 << 20;
+
+void SetAside(Transaction& tx, int64_t id, std::string_view error) {
+  tx.Query("UPDATE belfry.outbox SET error = $2 WHERE id = $1", id, error);
+  tx.AfterCommit([id, quoted = Quoted(error)] {
+    spdlog::error("row {} of belfry.outbox is set aside: {}", id, quoted);
+  });
+}
+
+}  // namespace
+
+void Outbox::Prepare(Transaction& tx) {
+  tx.Query("DELETE FROM belfry.topic_forms; DELETE FROM belfry.limits");
+  for (const auto& [prefix, pattern, max_bytes, gate] : bus_.rules.topics.Patterns()) {
+    tx.Query("INSERT INTO belfry.topic_forms VALUES ($1, $2, $3, $4)", prefix, pattern, max_bytes,
+             gate == Gate::kResource);
+  }
+  tx.Query("INSERT INTO belfry.limits VALUES ($1, $2, $3, $4, $5)", bus_.rules.max_event_bytes,
+           kMaxJsonDepth, PublicationRules::kMaxNameBytes, kMaxUserIdBytes,
+           fmt::format("^{}$", kUserIdPattern));
+  const bool backlog = !tx.Query("SELECT FROM belfry.outbox WHERE error IS NULL LIMIT 1").empty();
+  tx.AfterCommit([this, backlog] {
+    if (std::exchange(started_, true)) return;
+    loop_.After(backlog ? kRelinkTime : kPollEvery, [this] { Poll(); });
+  });
+}
+
+void Outbox::Poll() {
+  database_.Run(TransactionKind::kWrite, std::bind_front(&Outbox::Take, this),
+                [this](absl::StatusOr<Taken> taken) {
+                  if (!taken.ok()) return OnFailure(taken.status());
+                  finished_.clear();
+                  if (!std::exchange(first_error_, {}).empty() || taken->rows == 0) limit_ = 0;
+                  if (taken->rows == 0) return loop_.After(kPollEvery, [this] { Poll(); });
+                  orders_ = std::move(taken->orders);
+                  Resume();
+                });
+}
+
+Outbox::Taken Outbox::Take(Transaction& tx) {
+  if (!finished_.empty()) tx.Query("DELETE FROM belfry.outbox WHERE id = ANY ($1)", finished_);
+  if (!first_error_.empty()) {
+    SetAside(tx, first_id_, first_error_);
+    return {};
+  }
+  const Rows rows = tx.Query(R"(
+      SELECT id, action, user_id, topic, name, body, event_id FROM (
+        SELECT *, sum(octet_length(body)) OVER (
+          ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
+        FROM belfry.outbox WHERE error IS NULL ORDER BY id LIMIT $1) AS oldest
+      WHERE coalesce(bytes_before, 0) < $2)",
+                             limit_ == 0 ? kRowsPerBatch : limit_, kBytesPerBatch);
+  first_id_ = rows.front().Integer(0);
+  Taken taken{.rows = rows.size()};
+  std::vector<Notice> notices;
+  std::vector<int64_t> notice_ids;
+  for (const Rows::Row row : rows) {
+    const auto text = [&](int column) { return std::string(row.Text(column)); };
+    Order order{row.Integer(0)};
+    FieldReader read(bus_.rules.topics);
+    absl::Status status;
+    if (row.Text(1) == "notify") {
+      // It was within the limits when it was accepted, so a lower one since then does not count.
+      Notice notice{.users = {read.User("user_id", text(2))}, .kind = text(4), .payload = text(5)};
+      status = read.status().ok() ? CheckJson(notice.payload) : read.status();
+      if (status.ok()) {
+        notices.push_back(std::move(notice));
+        notice_ids.push_back(order.id);
+        continue;
+      }
+    } else if (row.Text(1) == "publish") {
+      v1::PublishRequest request;
+      request.add_topics(text(3));
+      request.set_event(text(4));
+      request.set_json(text(5));
+      request.set_id(text(6));
+      status = bus_.rules.Check(request, order.draft.emplace());
+    } else {
+      order.change = Fact::Scope(CanonicalId(text(2)), CanonicalTopic(text(3))).Gone();
+    }
+    status.ok() ? taken.orders.push_back(std::move(order))
+                : SetAside(tx, order.id, Std(status.message()));
+  }
+  if (notices.empty()) return taken;
+  if (std::cmp_not_equal(
+          tx.Query("DELETE FROM belfry.outbox WHERE id = ANY ($1)", notice_ids).affected(),
+          notice_ids.size())) {
+    tx.Fail(absl::AbortedError("somebody else has taken rows of the outbox"));
+  }
+  Store(tx, notices, bus_);
+  return taken;
+}
+
+// If the database refuses a row, the batch is halved until that row is alone.
+void Outbox::OnFailure(const absl::Status& status) {
+  const bool blame_row = absl::IsInternal(status) && first_id_ != 0 && first_error_.empty();
+  if (blame_row && limit_ == 1) first_error_ = std::string(status.message());
+  if (blame_row) limit_ = std::max(1, (limit_ == 0 ? kRowsPerBatch : limit_) / 2);
+  loop_.After(blame_row ? milliseconds(1) : kRetryEvery, [this] { Poll(); });
+}
+
+void Outbox::Resume() {
+  bus_.intake.Submit(/*bytes=*/0, [this] { return CarryOut(); }).IgnoreError();
+}
+
+bool Outbox::CarryOut() {
+  for (; !orders_.empty(); orders_.pop_front()) {
+    auto& [id, draft, change] = orders_.front();
+    if (draft && rechecking_) break;
+    if (bus_.intake.blocked()) return false;
+    if (draft) {
+      bus_.Publish(*draft);
+    } else {
+      bus_.permits.Recheck({change});
+      rechecking_ = true;
+    }
+    finished_.push_back(id);
+  }
+  if (std::exchange(rechecking_, false)) {
+    bus_.permits.Recheck({}, [this] { Resume(); });
+  } else {
+    // Deferred, so that the links are written before the rows are deleted.
+    loop_.Defer([this] { Poll(); });
+  }
+  return true;
+}
+
+}  // namespace belfry

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "broker/bus/bus.h"
+#include "broker/db/database.h"
+
+namespace belfry {
+
+// Carries out what applications have committed through belfry.publish, notify and recheck.
+//
+// It polls, because LISTEN does not pass PgBouncer and NOTIFY makes all commits queue on one lock.
+// It keeps no cursor, because transactions commit in any order: what is in the table is to be done.
+// A notification is stored by the transaction that deletes its row, so exactly once. An event's row
+// is deleted after it has gone out, so at least once.
+class Outbox {
+ public:
+  Outbox(const std::string& url, Loop& loop, Bus& bus)
+      : loop_(loop), bus_(bus), database_(url, loop, 1) {}
+
+  // For the transaction that takes the lease. Stores the rules that the SQL functions check their
+  // arguments by, and starts polling after the commit.
+  void Prepare(Transaction& tx);
+
+  void Stop() { database_.Stop(); }
+
+ private:
+  // An event or a recheck.
+  struct Order {
+    int64_t id;
+    std::optional<Draft> draft;
+    Fact change;  // If there is no draft.
+  };
+
+  struct Taken {
+    std::deque<Order> orders;
+    int rows = 0;
+  };
+
+  void Poll();
+  Taken Take(Transaction& tx);
+  void OnFailure(const absl::Status& status);
+  // Returns false while it must wait for room on the links.
+  bool CarryOut();
+  void Resume();
+
+  Loop& loop_;
+  Bus& bus_;
+  bool started_ = false;
+  std::deque<Order> orders_;
+  bool rechecking_ = false;  // A recheck has been announced that later events must wait for.
+
+  // The loop leaves these alone while a transaction is under way.
+  std::vector<int64_t> finished_;  // Carried out, and still in the table.
+  int limit_ = 0;                  // If not 0, a smaller batch, to find a row that fails.
+  int64_t first_id_ = 0;           // In the last batch.
+  std::string first_error_;        // If set, that row is to be set aside.
+
+  Database database_;
+};
+
+}  // namespace belfry

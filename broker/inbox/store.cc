@@ -1,0 +1,191 @@
+#include "broker/inbox/store.h"
+
+#include <algorithm>
+#include <compare>
+
+#include "broker/access/field_reader.h"
+#include "broker/inbox/notification_id.h"
+
+namespace belfry {
+namespace {
+
+// Keeps each statement short, however large a group is.
+constexpr size_t kRowsPerStatement = 10'000;
+
+// One row to be.
+struct Delivery {
+  std::string_view user;
+  uint32_t notice;
+
+  friend auto operator<=>(const Delivery&, const Delivery&) = default;
+};
+
+template <typename Value>
+void ForEachPart(const std::vector<Value>& values, auto handle) {
+  for (size_t first = 0; first < values.size(); first += kRowsPerStatement) {
+    handle(std::span(values).subspan(first, std::min(kRowsPerStatement, values.size() - first)));
+  }
+}
+
+// Sorted, without repeats. The members' names are views into `members`.
+std::vector<Delivery> Recipients(Transaction& tx, std::span<const Notice> notices, Rows& members) {
+  std::vector<Delivery> deliveries;
+  const auto add = [&](std::string_view user, uint32_t index) {
+    if (user != notices[index].exclude_user) deliveries.push_back({user, index});
+  };
+  std::vector<uint32_t> indexes;
+  std::vector<std::string_view> groups;
+  for (uint32_t index = 0; index < notices.size(); ++index) {
+    for (const std::string& user : notices[index].users) add(user, index);
+    groups.insert(groups.end(), notices[index].groups.begin(), notices[index].groups.end());
+    indexes.resize(groups.size(), index);
+  }
+  if (!groups.empty()) {
+    members = tx.Query(R"(
+        WITH RECURSIVE groups(notice, subject) AS (
+          SELECT notice, subject COLLATE "C" FROM unnest($1::int[], $2::text[]) AS _(notice, subject)
+          UNION SELECT notice, m.member FROM groups, LATERAL (
+            SELECT member FROM belfry.members
+            WHERE member_of = subject AND member < 'group;' OFFSET 0) m)
+        SELECT notice, m.member FROM groups, LATERAL (
+          SELECT member FROM belfry.members WHERE member_of = subject AND member > 'user:' OFFSET 0) m)",
+                       indexes, groups);
+  }
+  for (const Rows::Row row : members) add(row.Text(1).substr(kUserPrefix.size()), row.Integer(0));
+  std::ranges::sort(deliveries);
+  deliveries.erase(std::unique(deliveries.begin(), deliveries.end()), deliveries.end());
+  return deliveries;
+}
+
+// Drops the deliveries whose user has had their key, also from an earlier one of them.
+void DropRepeats(Transaction& tx, std::span<const Notice> notices,
+                 std::vector<Delivery>& deliveries) {
+  using Claim = std::pair<std::string_view, std::string_view>;
+  const auto claim_of = [&](const Delivery& delivery) {
+    return Claim(delivery.user, notices[delivery.notice].idempotency_key);
+  };
+  absl::btree_set<Claim> fresh;
+  for (const Delivery& delivery : deliveries) {
+    if (!claim_of(delivery).second.empty()) fresh.insert(claim_of(delivery));
+  }
+  ForEachPart(std::vector(fresh.begin(), fresh.end()), [&](std::span<const Claim> claims) {
+    std::vector<std::string_view> users;
+    std::vector<std::string_view> keys;
+    for (const auto& [user, key] : claims) {
+      users.push_back(user);
+      keys.push_back(key);
+    }
+    const Rows repeats = tx.Query(R"(
+        WITH claimed AS (
+          INSERT INTO belfry.idempotency_keys AS k (user_id, key, used_at)
+          SELECT *, now() FROM unnest($1::text[], $2::text[])
+          ON CONFLICT (user_id, key) DO UPDATE SET used_at = now()
+          WHERE k.used_at < now() - interval '24 hours'
+          RETURNING user_id, key)
+        SELECT * FROM unnest($1::text[], $2::text[]) EXCEPT SELECT * FROM claimed)",
+                                  users, keys);
+    for (const Rows::Row row : repeats) fresh.erase({row.Text(0), row.Text(1)});
+  });
+  std::vector<Delivery> kept;
+  for (const Delivery& delivery : deliveries) {
+    const Claim claim = claim_of(delivery);
+    if (claim.second.empty() || fresh.erase(claim) > 0) kept.push_back(delivery);
+  }
+  deliveries = std::move(kept);
+}
+
+// Locks the users' inboxes, counts the rows as unread, and returns the time of each. A time taken
+// when the transaction began could commit behind a cursor that a reader already has.
+std::vector<absl::Time> Reserve(Transaction& tx, std::span<const Delivery> deliveries) {
+  std::vector<std::string_view> users;
+  std::vector<int64_t> counts;
+  for (const Delivery& delivery : deliveries) {
+    if (users.empty() || users.back() != delivery.user) {
+      users.push_back(delivery.user);
+      counts.push_back(0);
+    }
+    ++counts.back();
+  }
+  const Rows reserved = tx.Query(R"(
+      INSERT INTO belfry.inboxes AS i (user_id, unread, last_created_at)
+      SELECT user_id, added, clock_timestamp() + (added - 1) * interval '1 microsecond'
+      FROM unnest($1::text[], $2::bigint[]) AS _(user_id, added)
+      ON CONFLICT (user_id) DO UPDATE SET
+        unread = i.unread + excluded.unread,
+        last_created_at = greatest(clock_timestamp(), i.last_created_at + interval '1 microsecond')
+          + (excluded.unread - 1) * interval '1 microsecond'
+      RETURNING user_id, last_created_at)",
+                                 users, counts);
+  absl::flat_hash_map<std::string_view, absl::Time, StringHash> last;
+  for (const Rows::Row row : reserved) last.emplace(row.Text(0), row.Moment(1));
+  std::vector<absl::Time> times;
+  for (size_t i = 0; i < users.size(); ++i) {
+    for (int64_t left = counts[i]; left > 0; --left) {
+      times.push_back(last[users[i]] - absl::Microseconds(left - 1));
+    }
+  }
+  return times;
+}
+
+void Insert(Transaction& tx, std::span<const Notice> notices,
+            std::span<const Delivery> deliveries) {
+  thread_local absl::BitGen random;
+  const std::vector<absl::Time> times = Reserve(tx, deliveries);
+  std::vector<std::string> ids;
+  std::vector<std::string_view> users;
+  // A payload travels once, however many rows have it.
+  absl::flat_hash_map<uint32_t, size_t> places;
+  std::vector<size_t> place_of_row;
+  std::vector<std::string_view> kinds;
+  std::vector<std::string_view> payloads;
+  for (size_t i = 0; i < deliveries.size(); ++i) {
+    const auto [user, index] = deliveries[i];
+    const auto [place, first] = places.try_emplace(index, places.size() + 1);
+    if (first) {
+      kinds.emplace_back(notices[index].kind);
+      payloads.emplace_back(notices[index].payload);
+    }
+    ids.push_back(NewNotificationId(times[i], random));
+    users.push_back(user);
+    place_of_row.push_back(place->second);
+  }
+  tx.Query(R"(
+      INSERT INTO belfry.notifications (id, created_at, user_id, kind, payload)
+      SELECT id, created_at, user_id, kind, payload
+      FROM unnest($1::uuid[], $2::timestamptz[], $3::text[], $4::bigint[])
+        AS new_rows(id, created_at, user_id, place)
+      JOIN unnest($5::text[], $6::text[]) WITH ORDINALITY AS bodies(kind, payload, place)
+        USING (place))",
+           ids, times, users, place_of_row, kinds, payloads);
+}
+
+}  // namespace
+
+std::vector<uint32_t> Store(Transaction& tx, std::span<const Notice> notices, Bus& bus) {
+  Rows members;
+  std::vector<Delivery> deliveries = Recipients(tx, notices, members);
+  DropRepeats(tx, notices, deliveries);
+  ForEachPart(deliveries, [&](auto part) { Insert(tx, notices, part); });
+
+  std::vector<uint32_t> created(notices.size());
+  std::vector<std::string> users;
+  users.reserve(deliveries.size());
+  for (const auto [user, index] : deliveries) {
+    ++created[index];
+    users.emplace_back(user);
+  }
+  if (users.empty()) return created;
+  tx.AfterCommit([&bus, users = std::move(users)] {
+    for (const std::string& user : users) Poke(bus, user, "notification_received");
+  });
+  return created;
+}
+
+void Poke(Bus& bus, std::string_view user, std::string_view event) {
+  std::string topic = NotificationsTopic(user);
+  if (bus.registry.SocketsOf(user).shares.empty() && !bus.publisher.Wanted(topic)) return;
+  Draft draft = Draft::Own({TopicKind::kNotifications, std::move(topic)}, event, "{}");
+  bus.publisher.Send(draft);
+}
+
+}  // namespace belfry

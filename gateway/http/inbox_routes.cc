@@ -1,0 +1,109 @@
+#include "gateway/http/inbox_routes.h"
+
+#include <fmt/format.h>
+
+#include "common/json.h"
+#include "gateway/http/list_query.h"
+
+namespace belfry {
+namespace {
+
+std::string TimeJson(const google::protobuf::Timestamp& time) {
+  return Quoted(ToRfc3339(FromTimestamp(time)));
+}
+
+// Written by hand, so that each payload goes out as it came in.
+std::string PageJson(const v1::ListResponse& page) {
+  std::string json = R"({"items":[)";
+  for (const v1::Notification& item : page.items()) {
+    if (json.back() != '[') json += ',';
+    fmt::format_to(std::back_inserter(json),
+                   R"({{"id":"{}","kind":{},"payload":{},"created_at":{},"read_at":{}}})",
+                   item.id(), Quoted(item.kind()), item.payload(), TimeJson(item.created_at()),
+                   item.has_read_at() ? TimeJson(item.read_at()) : "null");
+  }
+  return json += fmt::format(R"(],"unread_count":{},"has_more":{}}})", page.unread_count(),
+                             page.has_more());
+}
+
+void Fail(const Request& request, const absl::Status& status) {
+  if (absl::IsInvalidArgument(status)) {
+    return request.Respond(
+        ErrorResponse(http::status::bad_request, "bad_request", Std(status.message())));
+  }
+  // The broker's own message may name hosts, and is not for browsers.
+  request.Respond(absl::IsFailedPrecondition(status)
+                      ? ErrorResponse(http::status::service_unavailable, "no_storage",
+                                      "the broker has no DATABASE_URL, so there is no inbox")
+                      : ErrorResponse(http::status::service_unavailable, "unavailable",
+                                      "the broker or its database cannot answer now; try again"));
+}
+
+void Answer(const Request& request, const v1::InboxAnswer& answer) {
+  const auto ok = [&](std::string json) {
+    request.Respond(JsonResponse(http::status::ok, std::move(json)));
+  };
+  switch (answer.kind_case()) {
+    case v1::InboxAnswer::kPage:
+      return ok(PageJson(answer.page()));
+    case v1::InboxAnswer::kCount:
+      return ok(fmt::format(R"({{"unread_count":{}}})", answer.count().unread_count()));
+    case v1::InboxAnswer::kMarked:
+      return ok(fmt::format(R"({{"marked":{}}})", answer.marked().marked()));
+    case v1::InboxAnswer::kDone:
+      return request.Respond(HttpResponse(http::status::no_content, request.http().version()));
+    case v1::InboxAnswer::kRefused:
+    case v1::InboxAnswer::KIND_NOT_SET:
+      return request.Refuse(answer.refused());
+  }
+}
+
+// A fault in `call` is reported only to a caller who has signed in.
+void Relay(const Request& request, absl::StatusOr<v1::InboxCall> call) {
+  request.SignIn(Authenticator::Cookies::kAccept,
+                 [request, call = std::move(call)](const v1::Caller& caller) {
+                   if (!call.ok()) return Fail(request, call.status());
+                   v1::InboxCall signed_in = *call;
+                   *signed_in.mutable_caller() = caller;
+                   request.worker.CallInbox(std::move(signed_in), [request](const auto& answer) {
+                     answer.ok() ? Answer(request, **answer) : Fail(request, answer.status());
+                   });
+                 });
+}
+
+void RelayForRow(const Request& request, v1::NotificationRequest* (v1::InboxCall::*kind)()) {
+  if (!IsUuid(request.id)) return Relay(request, absl::InvalidArgumentError("id: must be a UUID"));
+  v1::InboxCall call;
+  (call.*kind)()->set_id(request.id);
+  Relay(request, std::move(call));
+}
+
+}  // namespace
+
+void ServeList(const Request& request) {
+  absl::StatusOr<v1::ListRequest> query = ParseListQuery(request.exchange->url());
+  if (!query.ok()) return Relay(request, query.status());
+  v1::InboxCall call;
+  *call.mutable_list() = *std::move(query);
+  Relay(request, std::move(call));
+}
+
+void ServeUnreadCount(const Request& request) {
+  v1::InboxCall call;
+  call.mutable_count_unread();
+  Relay(request, std::move(call));
+}
+
+void ServeMarkAllRead(const Request& request) {
+  v1::InboxCall call;
+  call.mutable_mark_all_read();
+  Relay(request, std::move(call));
+}
+
+void ServeMarkRead(const Request& request) {
+  RelayForRow(request, &v1::InboxCall::mutable_mark_read);
+}
+
+void ServeDelete(const Request& request) { RelayForRow(request, &v1::InboxCall::mutable_remove); }
+
+}  // namespace belfry
