@@ -33,6 +33,8 @@ class ThreadPool {
     tasks_.clear();
   }
 
+  size_t size() const { return threads_.size(); }
+
   // For any thread. The caller bounds how many wait.
   void Post(Task task) {
     {

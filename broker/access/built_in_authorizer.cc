@@ -65,6 +65,7 @@ class Neighbourhood {
     std::string_view name;
     std::string_view parent;
     std::string_view owner;
+    bool shared;
     std::vector<Share> grants;
   };
 
@@ -84,15 +85,16 @@ class Neighbourhood {
     resource_rows_ = tx.Query(R"(
         WITH RECURSIVE found AS (
           SELECT r.* FROM unnest($1::text[]) AS asked, LATERAL (
-            SELECT resource, parent, owner FROM belfry.resources WHERE resource = asked OFFSET 0) r
+            SELECT resource, parent, owner, shared FROM belfry.resources WHERE resource = asked
+            OFFSET 0) r
           UNION
           SELECT r.* FROM (SELECT DISTINCT parent FROM found) below, LATERAL (
-            SELECT resource, parent, owner FROM belfry.resources WHERE resource = below.parent
-            OFFSET 0) r)
+            SELECT resource, parent, owner, shared FROM belfry.resources
+            WHERE resource = below.parent OFFSET 0) r)
         SELECT * FROM found)",
                               names);
     for (const Rows::Row row : resource_rows_) {
-      nodes_.emplace(row.Text(0), Node{row.Text(0), row.Text(1), row.Text(2)});
+      nodes_.emplace(row.Text(0), Node{row.Text(0), row.Text(1), row.Text(2), row.Boolean(3)});
     }
   }
 
@@ -119,6 +121,7 @@ class Neighbourhood {
     for (size_t i = 0; i < questions_.size(); ++i) {
       for (const Node* node : Chain(questions_[i].resource)) {
         if (node->owner == questions_[i].user) break;  // Nothing further up can add to that.
+        if (!node->shared) continue;
         resources.push_back(node->name);
         users.emplace_back(subjects_[i]);
         if (groups_of_.contains(subjects_[i]) && listed.emplace(node->name, true).second) {

@@ -11,7 +11,9 @@ namespace belfry {
 // an ancestor, or by a grant on either to the user or to a group that has them at any depth.
 class BuiltInAuthorizer final : public Authorizer {
  public:
-  BuiltInAuthorizer(const std::string& url, Loop& loop) : database_(url, loop, kMaxCalls) {}
+  BuiltInAuthorizer(const std::string& url, Loop& loop) : database_(url, loop, kMaxCalls) {
+    database_.Warm();
+  }
 
   void Check(std::vector<Question> questions, Done done) override;
 

@@ -82,6 +82,8 @@ Granted PutGrant(Transaction& tx, const Grant& grant) {
                           grant.resource, grant.subject, grant.role, grant.can_write,
                           NullIfEmpty(grant.granter), grant.expires_at)
                      .affected() > 0;
+  tx.Query("UPDATE belfry.resources SET shared = true WHERE resource = $1 AND NOT shared",
+           grant.resource);
   return granted;
 }
 

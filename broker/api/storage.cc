@@ -24,6 +24,7 @@ Storage::Storage(const std::string& url, uint32_t retention_days, Loop& loop, Bu
     });
     outbox.Prepare(tx);
   };
+  access.Warm();
   lease.Start({prepare, [this] { retention.Schedule(); }, std::move(fatal)});
 }
 

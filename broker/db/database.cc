@@ -80,6 +80,12 @@ void Database::Submit(Job job) {
       });
 }
 
+void Database::Warm() {
+  for (size_t i = 0; i < pool_.size(); ++i) {
+    Run(TransactionKind::kRead, [](Transaction&) {}, [](const absl::Status&) {});
+  }
+}
+
 absl::Status Database::RunNow(const std::function<void(Transaction&)>& work) {
   DbConnection connection({});
   Job job{TransactionKind::kQuickWrite, work};

@@ -80,6 +80,9 @@ class Database {
     }
   }
 
+  // Opens the connections now, for work that should not wait for that.
+  void Warm();
+
   // These two are for when the loop has stopped.
 
   // Abandons what is under way, and drops what waits.

@@ -13,8 +13,9 @@ const CHAINS = 100_000;
 
 const NAME = (n) => `'folder:' || md5((${n})::text)::uuid`;
 const FILL = `
-  INSERT INTO belfry.resources (resource, parent, owner, name)
-  SELECT ${NAME("n")}, CASE WHEN n >= ${CHAINS} THEN ${NAME(`n - ${CHAINS}`)} END, 'owner', 'Folder'
+  INSERT INTO belfry.resources (resource, parent, owner, name, shared)
+  SELECT ${NAME("n")}, CASE WHEN n >= ${CHAINS} THEN ${NAME(`n - ${CHAINS}`)} END, 'owner', 'Folder',
+    n < ${CHAINS}
   FROM generate_series(0, ${10 * CHAINS - 1}) n;
   INSERT INTO belfry.grants (resource, subject, role, can_write)
   SELECT ${NAME("n")}, CASE WHEN n % 2 = 0 THEN 'user:u' ELSE 'group:outer' END || n % ${USERS},
@@ -85,7 +86,7 @@ export const ACCESS = {
         [
           "A revoke that evicts 1 of 100,000 subscriptions",
           `${median(single).toFixed(1)} ms (worst ${Math.max(...single).toFixed(1)})`,
-          atMost(median(single), 20, "20 ms"),
+          atMost(Math.max(...single), 20, "20 ms"),
         ],
         ["A revoke that evicts 1,000", `${median(many).toFixed(0)} ms`],
       ];

@@ -15,16 +15,11 @@ const USERS = 10_000;
 const SECONDS = 4;
 const PAYLOAD = { text: "x".repeat(189) };
 
-// What an application would write by hand: the row, and the count that keeps the badge right.
+// A bare insert, which keeps no badge and no order.
 const ONE_ROW = `
 \\set user random(1, ${USERS})
-WITH i AS (
-  INSERT INTO belfry.inboxes AS i VALUES ('u' || :user, 1, clock_timestamp())
-  ON CONFLICT (user_id) DO UPDATE SET unread = i.unread + 1,
-    last_created_at = greatest(clock_timestamp(), i.last_created_at + interval '1 microsecond')
-  RETURNING *)
-INSERT INTO belfry.notifications
-SELECT gen_random_uuid(), last_created_at, NULL, user_id, 'test', '${JSON.stringify(PAYLOAD)}' FROM i;`;
+INSERT INTO belfry.notifications (id, created_at, user_id, kind, payload)
+VALUES (gen_random_uuid(), clock_timestamp(), 'u' || :user, 'test', '${JSON.stringify(PAYLOAD)}');`;
 
 async function reset({ sql }) {
   await sql("TRUNCATE belfry.notifications, belfry.inboxes");
@@ -78,7 +73,6 @@ async function writeRows(cluster, database) {
     runs.batch.push(await rowRate(cluster, database, "Inbox.NotifyBatch", 16, batch));
   }
   const [pgbench, batch] = [median(runs.pgbench), median(runs.batch)];
-  const single = await rowRate(cluster, database, "Inbox.Notify", 64, one);
   return [
     [`pgbench, one row a transaction, ${best.clients} clients`, `${pgbench.toFixed(0)} rows/s`],
     [
@@ -86,7 +80,6 @@ async function writeRows(cluster, database) {
       `${batch.toFixed(0)} rows/s (${(batch / pgbench).toFixed(1)}×)`,
       atLeast(batch, 3 * pgbench, "3× pgbench"),
     ],
-    ["Notify, 64 callers", `${single.toFixed(0)} rows/s`],
   ];
 }
 

@@ -6,7 +6,9 @@ CREATE TABLE belfry.resources (
   owner text COLLATE "C",
   name text,
   path text,
-  navigate_folder_id text
+  navigate_folder_id text,
+  -- It has had a grant. Most never do, and a check then need not look for any.
+  shared boolean NOT NULL DEFAULT false
 );
 CREATE INDEX resources_by_parent ON belfry.resources (parent);
 
