@@ -1,4 +1,5 @@
 #include "broker/access/built_in_authorizer.h"
+#include "broker/access/failure_isolator.h"
 #include "broker/access/remote_authorizer.h"
 #include "broker/api/access_service.h"
 #include "broker/api/bus_service.h"
@@ -16,7 +17,8 @@ namespace {
 
 std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, Loop& loop) {
   if (!config.authorizer_url.empty()) {
-    return NewRemoteAuthorizer(config.authorizer_url, config.authorizer_key, loop);
+    return std::make_unique<FailureIsolator>(
+        NewRemoteAuthorizer(config.authorizer_url, config.authorizer_key, loop));
   }
   if (config.database_url.empty()) return std::make_unique<DenyAll>();
   return std::make_unique<BuiltInAuthorizer>(config.database_url, loop);
@@ -28,13 +30,12 @@ absl::Status Run(Settings& settings) {
   const Keyring api_keys("API_KEYS", config->api_keys);
   const Keyring gateway_keys("GATEWAY_KEY", config->gateway_keys);
 
+  HttpApi http;  // First, so that it is destroyed last.
   GrpcServer server;
   Loop& loop = server.loop();
   std::unique_ptr<Storage> storage;
   const auto readiness = [&] { return storage ? storage->lease.Readiness() : absl::OkStatus(); };
   Api api(readiness);
-  // Calls that wait in the bus refer to its sockets, so it must outlive the bus.
-  HttpApi http(api, loop);
   const std::unique_ptr<Authorizer> authorizer = NewAuthorizer(*config, loop);
   Bus bus(config->bus, *authorizer, loop);
   bus.proofs.Start(Now::Read().wall);
@@ -62,10 +63,11 @@ absl::Status Run(Settings& settings) {
   AdminServer admin(readiness);
   absl::Status status = server.Start(config->listen, api);
   if (const auto& address = config->http_listen; address && status.ok()) {
-    status = http.Start(*address);
+    status = http.Start(*address, api, loop);
   }
   if (status.ok()) status = admin.Start(config->admin_listen);
   if (status.ok()) AwaitStopSignal();
+  http.Stop();
   server.Stop();
   if (storage) storage->Close();
   status.Update(fatal);

@@ -40,6 +40,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   boost::urls::url_view url() const override { return url_; }
   Executor executor() override { return timer_.get_executor(); }
 
+  void KeepUntilSent(std::shared_ptr<void> token) override { token_ = std::move(token); }
   void Respond(HttpResponse response) override { Send(std::move(response), request_.keep_alive()); }
 
   Upgrade TakeOver() override {
@@ -116,12 +117,13 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
 
   void OnSent(ErrorCode error) {
     if (error) return;
-    if (!response_.keep_alive()) {
+    token_ = nullptr;
+    const HttpResponse sent = std::exchange(response_, {});
+    if (!sent.keep_alive()) {
       std::ignore = socket_.shutdown(TcpSocket::shutdown_send, error);
       return Linger(error);
     }
     request_ = {};
-    response_ = {};
     if (buffer_.size() > 0) return ReadHeader();
     Allow(kIdleTime);
     socket_.async_wait(TcpSocket::wait_read, [self = shared_from_this()](ErrorCode failed) {
@@ -143,6 +145,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   HttpRequest request_;
   boost::urls::url_view url_;  // Points into `request_`.
   HttpResponse response_;
+  std::shared_ptr<void> token_;
 };
 
 }  // namespace

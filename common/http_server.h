@@ -36,6 +36,8 @@ class Exchange {
   virtual boost::urls::url_view url() const = 0;
   virtual Executor executor() = 0;
 
+  // Keeps `token` until the response has been written, or the connection has ended.
+  virtual void KeepUntilSent(std::shared_ptr<void> token) = 0;
   virtual void Respond(HttpResponse response) = 0;
   virtual Upgrade TakeOver() = 0;
 };

@@ -1,7 +1,7 @@
 add_library(broker_access STATIC
   built_in_authorizer.cc
   check_queue.cc
-  cut_offs.cc
+  failure_isolator.cc
   field_reader.cc
   gates.cc
   grants.cc

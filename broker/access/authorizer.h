@@ -28,6 +28,7 @@ struct Permission {
   bool missing = false;  // There is no such resource.
   // While these facts stand, the user has at least this permission.
   std::vector<Fact> basis;
+  absl::Status failure;  // If this question went unanswered, though others in its batch did not.
 };
 
 // Says what users may do with resources.

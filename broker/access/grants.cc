@@ -82,6 +82,12 @@ Granted PutGrant(Transaction& tx, const Grant& grant) {
                           grant.resource, grant.subject, grant.role, grant.can_write,
                           NullIfEmpty(grant.granter), grant.expires_at)
                      .affected() > 0;
+  if (!granted.news) {
+    tx.Query(R"(
+        UPDATE belfry.grants SET granter = $3
+        WHERE resource = $1 AND subject = $2 AND granter IS DISTINCT FROM $3)",
+             grant.resource, grant.subject, NullIfEmpty(grant.granter));
+  }
   tx.Query("UPDATE belfry.resources SET shared = true WHERE resource = $1 AND NOT shared",
            grant.resource);
   return granted;

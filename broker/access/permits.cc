@@ -7,7 +7,7 @@
 //    opened.
 // 3. An answer that rests on something which changed during its check is overtaken, and the check
 //    is made again. Such an answer is used only while the change's round still waits for the
-//    permit.
+//    permit. A first check that is overtaken gets a round of its own, so that it cannot starve.
 // 4. A permit that a round waits for, and that cannot be checked, is no longer known.
 // 5. A second before a permission expires it is checked again, and from then on after any change.
 //    So at its end it is known to have no other path, and lapses without a question.
@@ -112,8 +112,8 @@ void Permits::Land(std::list<Flight>::iterator place,
   }
   for (size_t i = 0; i < place->permits.size(); ++i) {
     const Handle& permit = place->permits[i];
-    answers.ok() ? Receive(permit, std::move((*answers)[i]), *place)
-                 : Fail(permit, answers.status());
+    const absl::Status failure = answers.ok() ? (*answers)[i].failure : answers.status();
+    failure.ok() ? Receive(permit, std::move((*answers)[i]), *place) : Fail(permit, failure);
     permit->stage_ = Permit::Stage::kIdle;
     Enqueue(permit);
   }
@@ -143,13 +143,16 @@ void Permits::Receive(const Handle& permit, Permission permission, const Flight&
     }
   }
   const bool overtaken = overtaken_by != kNotOvertaken;
-  if (overtaken && (permit->round_ == kNoRound || permit->round_ >= overtaken_by)) return;
+  if (overtaken && (permit->round_ == kNoRound || permit->round_ >= overtaken_by)) {
+    if (permit->round_ == kNoRound && !permit->waiters_.empty())
+      SetRound(*permit, OpenRound(nullptr));
+    return;
+  }
 
   const std::string_view reason = permission.missing ? "no_such_resource" : "no_read";
   permit->expiring_ = expiring;
   Accept(*permit, std::move(permission), /*known=*/true, reason);
   SetRound(*permit, overtaken ? overtaken_by : kNoRound);
-  if (overtaken) return;
   Notify(*permit, absl::OkStatus(), [&](const Permit::Waiter& waiter) {
     return !waiter.late || (waiter.need == Permit::Need::kRead && permit->read()) ||
            (waiter.need == Permit::Need::kWrite && permit->write());

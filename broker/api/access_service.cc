@@ -33,10 +33,10 @@ AccessService::AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* s
   api.AddUnary("belfry.v1.Access.Recheck", &keys, this, &AccessService::Recheck);
   api.AddUnary<v1::MembershipRequest, v1::AccessResponse>(
       "belfry.v1.Access.AddMember", &keys,
-      std::bind_front(&AccessService::ChangeMember, this, AddMember));
+      std::bind_front(&AccessService::ChangeMember, this, AddMember, Pace::kQuick));
   api.AddUnary<v1::MembershipRequest, v1::AccessResponse>(
       "belfry.v1.Access.RemoveMember", &keys,
-      std::bind_front(&AccessService::ChangeMember, this, RemoveMember));
+      std::bind_front(&AccessService::ChangeMember, this, RemoveMember, Pace::kRemoval));
 }
 
 template <typename Request>
@@ -48,7 +48,9 @@ void AccessService::Commit(const Change<Request>& call, const absl::Status& chec
   }
   if (storage_ == nullptr) return call.Answer(NoStorage());
   if (!checked.ok()) return call.Answer(checked);
-  Database& database = pace == Pace::kQuick ? storage_->access : storage_->slow_access;
+  Database& database = pace == Pace::kRemoval ? storage_->removals
+                       : pace == Pace::kQuick ? storage_->access
+                                              : storage_->slow_access;
   database.Run(
       pace == Pace::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
       [this, work = std::move(work)](Transaction& tx) {
@@ -110,19 +112,22 @@ void AccessService::Revoke(const Change<v1::RevokeRequest>& call) {
   FieldReader read(bus_.rules.topics);
   const std::string resource = read.StoredResource("resource", call.request().resource());
   const std::string subject = ReadGrantee(read, call.request().subject());
-  Commit(call, read.status(),
-         [resource, subject](Transaction& tx) { return DeleteGrant(tx, resource, subject); });
+  Commit(
+      call, read.status(),
+      [resource, subject](Transaction& tx) { return DeleteGrant(tx, resource, subject); },
+      Pace::kRemoval);
 }
 
 void AccessService::ChangeMember(Fact (*change)(Transaction&, const std::string&,
                                                 const std::string&),
-                                 const Change<v1::MembershipRequest>& call) {
+                                 Pace pace, const Change<v1::MembershipRequest>& call) {
   FieldReader read(bus_.rules.topics);
   const std::string group = read.Group("group", call.request().group());
   const std::string member =
       read.Subject("member", call.request().member(), {kUserPrefix, kGroupPrefix});
-  Commit(call, read.status(),
-         [change, group, member](Transaction& tx) { return change(tx, group, member); });
+  Commit(
+      call, read.status(),
+      [change, group, member](Transaction& tx) { return change(tx, group, member); }, pace);
 }
 
 void AccessService::Check(const Unary<v1::CheckRequest, v1::CheckResponse>& call) {

@@ -15,8 +15,8 @@ class AccessService {
   AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* storage, bool own_authorizer);
 
  private:
-  // How long a change may take. A revocation never queues behind the last two.
-  enum class Pace : uint8_t { kQuick, kNotifying, kUnbounded };
+  // How long a change may take. None queues behind a slower one, the last two aside.
+  enum class Pace : uint8_t { kRemoval, kQuick, kNotifying, kUnbounded };
 
   template <typename Request>
   using Change = Unary<Request, v1::AccessResponse>;
@@ -25,7 +25,7 @@ class AccessService {
   void DeleteResource(const Change<v1::DeleteResourceRequest>& call);
   void Grant(const Change<v1::GrantRequest>& call);
   void Revoke(const Change<v1::RevokeRequest>& call);
-  void ChangeMember(Fact (*change)(Transaction&, const std::string&, const std::string&),
+  void ChangeMember(Fact (*change)(Transaction&, const std::string&, const std::string&), Pace pace,
                     const Change<v1::MembershipRequest>& call);
   void Check(const Unary<v1::CheckRequest, v1::CheckResponse>& call);
   void Recheck(const Change<v1::RecheckRequest>& call);

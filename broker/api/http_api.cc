@@ -60,15 +60,15 @@ HttpResponse ToResponse(const absl::StatusOr<const pb::Message*>& reply) {
 
 }  // namespace
 
-HttpApi::HttpApi(const Api& api, Loop& loop)
-    : api_(api),
-      loop_(loop),
-      types_(pb::util::NewTypeResolverForDescriptorPool(kTypePrefix,
+HttpApi::HttpApi()
+    : types_(pb::util::NewTypeResolverForDescriptorPool(kTypePrefix,
                                                         pb::DescriptorPool::generated_pool())) {}
 
 HttpApi::~HttpApi() = default;
 
-absl::Status HttpApi::Start(const Address& address) {
+absl::Status HttpApi::Start(const Address& address, const Api& api, Loop& loop) {
+  api_ = &api;
+  loop_ = &loop;
   const auto serve = [this](TcpSocket socket) {
     ServeHttp(std::move(socket), kMaxBodyBytes, std::bind_front(&HttpApi::Serve, this));
   };
@@ -77,15 +77,15 @@ absl::Status HttpApi::Start(const Address& address) {
 
 void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
   const HttpRequest& http = exchange->request();
-  const auto found = api_.methods().find(exchange->url().path());
-  if (found == api_.methods().end()) {
+  const auto found = api_->methods().find(exchange->url().path());
+  if (found == api_->methods().end()) {
     return exchange->Respond(
         Failure(absl::NotFoundError("no such call; paths look like /belfry.v1.Bus/Publish")));
   }
   const Api::Method& method = found->second;
   if (http.method() != http::verb::post)
     return exchange->Respond(MethodNotAllowed(http::verb::post));
-  if (absl::Status status = api_.Admit(method, http[http::field::authorization]); !status.ok()) {
+  if (absl::Status status = api_->Admit(method, http[http::field::authorization]); !status.ok()) {
     return exchange->Respond(Failure(status));
   }
   if (!method.unary) {
@@ -99,8 +99,8 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
       exchange->Respond(std::move(response));
     });
   };
-  loop_.Post([&method, call = AnyUnary{*request, http.body().size(), kNever, [] { return false; },
-                                       answer}] { method.unary(call); });
+  loop_->Post([&method, call = AnyUnary{*request, http.body().size(), kNever, [] { return false; },
+                                        answer}] { method.unary(call); });
 }
 
 absl::StatusOr<std::shared_ptr<const pb::Message>> HttpApi::Parse(const Api::Method& method,

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
-#include "broker/access/cut_offs.h"
 #include "broker/api/bus_service.h"
 #include "broker/bus/listing.h"
+#include "broker/bus/stored_lockouts.h"
 
 namespace belfry {
 namespace {
@@ -44,15 +44,46 @@ absl::StatusOr<v1::MembersResponse> Members(const Bus& bus, const v1::MembersReq
   return ListMembers(bus.registry, *topic, request.page_size(), request.page_token());
 }
 
-void ChangeSubscription(Bus& bus, decltype(&Hub::Subscribe) change, const SubscriptionCall& call) {
-  const Hub::Outcome answer = [call](const absl::StatusOr<v1::Outcome>& outcome) {
+// Makes a lockout that is already in force outlive the broker.
+void Persist(Storage* storage, std::function<void(Transaction&)> store,
+             const std::function<void(const absl::Status&)>& done) {
+  if (storage == nullptr) return done(absl::OkStatus());
+  storage->removals.Run(
+      TransactionKind::kQuickWrite,
+      [storage, store = std::move(store)](Transaction& tx) {
+        store(tx);
+        storage->lease.Confirm(tx);
+      },
+      [done](const absl::Status& status) {
+        if (status.ok()) return done(status);
+        done(absl::Status(status.code(),
+                          fmt::format("it holds only until the broker restarts, so call again: {}",
+                                      Std(status.message()))));
+      });
+}
+
+template <typename Request, typename Response>
+void AnswerOnceClosed(Storage* storage, ConnectionId id, v1::Refusal refusal,
+                      const Unary<Request, Response>& call, const Response& response) {
+  Persist(
+      storage, [id, refusal](Transaction& tx) { StoreClosed(tx, id, refusal); },
+      [call, response](const absl::Status& status) {
+        status.ok() ? call.Answer(response) : call.Answer(status);
+      });
+}
+
+void ChangeSubscription(Bus& bus, Storage* storage, decltype(&Hub::Subscribe) change,
+                        const SubscriptionCall& call) {
+  const std::optional<ConnectionId> id = ConnectionId::Parse(call.request().connection());
+  if (!id) return call.Answer(InvalidField("connection", kNotAConnectionId));
+  const Hub::Outcome answer = [&bus, storage, call, id = *id](const auto& outcome) {
     if (!outcome.ok()) return call.Answer(outcome.status());
     v1::SubscriptionResponse response;
     response.set_outcome(*outcome);
-    call.Answer(response);
+    if (*outcome != v1::OUTCOME_CLOSED || bus.downlinks.Has(id.gateway))
+      return call.Answer(response);
+    AnswerOnceClosed(storage, id, v1::REFUSAL_UNAVAILABLE, call, response);
   };
-  const std::optional<ConnectionId> id = ConnectionId::Parse(call.request().connection());
-  if (!id) return answer(InvalidField("connection", kNotAConnectionId));
   const absl::StatusOr<Topic> topic = bus.rules.topics.Parse(call.request().topic());
   if (absl::IsOutOfRange(topic.status())) return answer(v1::OUTCOME_TOPIC_TOO_LONG);
   if (!topic.ok()) return answer(InvalidField("topic", topic.status()));
@@ -72,7 +103,7 @@ void Disconnect(Loop& loop, Bus& bus, Storage* storage, const DisconnectCall& ca
     const std::optional<ConnectionId> id = ConnectionId::Parse(request.connection());
     if (!id) return call.Answer(InvalidField("connection", kNotAConnectionId));
     response.set_disconnected(bus.hub.Disconnect(*id));
-    return call.Answer(response);
+    return AnswerOnceClosed(storage, *id, v1::REFUSAL_REMOVED, call, response);
   }
   if (!IsUserId(request.user())) return call.Answer(BadUser());
   CutOffUser(loop, bus, storage, CanonicalId(request.user()), [call](const auto& closed) {
@@ -92,19 +123,12 @@ void CutOffUser(Loop& loop, Bus& bus, Storage* storage, const std::string& user,
   // A token's iat is in whole seconds, so one issued later in this second looks older than the
   // call. Answering in the next second means that any token issued after the answer works.
   const Time next_second = now.SteadyAt(absl::FromUnixSeconds(absl::ToUnixSeconds(now.wall) + 1));
-  const auto on_stored = [&loop, closed, next_second, done](const absl::Status& status) {
-    if (status.ok()) return loop.After(next_second - Clock::now(), std::bind_front(done, closed));
-    done(absl::Status(status.code(),
-                      fmt::format("the user is cut off, but only until the broker restarts, so "
-                                  "call again: {}",
-                                  Std(status.message()))));
-  };
-  if (storage == nullptr) return on_stored(absl::OkStatus());
-  const auto store = [storage, user, now](Transaction& tx) {
-    StoreCutOff(tx, user, now.wall);
-    storage->lease.Confirm(tx);
-  };
-  storage->access.Run(TransactionKind::kQuickWrite, store, on_stored);
+  Persist(
+      storage, [user, now](Transaction& tx) { StoreCutOff(tx, user, now.wall); },
+      [&loop, closed, next_second, done](const absl::Status& status) {
+        if (!status.ok()) return done(status);
+        loop.After(next_second - Clock::now(), std::bind_front(done, closed));
+      });
 }
 
 void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
@@ -124,10 +148,10 @@ void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* s
       [&bus](const auto& call) { call.Answer(ListConnections(bus.registry, call.request())); });
   api.AddUnary<v1::SubscriptionRequest, v1::SubscriptionResponse>(
       "belfry.v1.Bus.Subscribe", &keys,
-      std::bind_front(ChangeSubscription, std::ref(bus), &Hub::Subscribe));
+      std::bind_front(ChangeSubscription, std::ref(bus), storage, &Hub::Subscribe));
   api.AddUnary<v1::SubscriptionRequest, v1::SubscriptionResponse>(
       "belfry.v1.Bus.Unsubscribe", &keys,
-      std::bind_front(ChangeSubscription, std::ref(bus), &Hub::Unsubscribe));
+      std::bind_front(ChangeSubscription, std::ref(bus), storage, &Hub::Unsubscribe));
   api.AddUnary<v1::DisconnectRequest, v1::DisconnectResponse>(
       "belfry.v1.Bus.Disconnect", &keys,
       std::bind_front(Disconnect, std::ref(loop), std::ref(bus), storage));

@@ -4,37 +4,41 @@
 #include <unistd.h>
 #include <boost/asio/ip/host_name.hpp>
 
-#include "broker/access/cut_offs.h"
+#include "broker/bus/stored_lockouts.h"
 
 namespace belfry {
 
 Storage::Storage(const std::string& url, uint32_t retention_days, Loop& loop, Bus& bus,
                  std::function<void(const absl::Status&)> fatal)
     : lease(url, loop, fmt::format("{} (pid {})", boost::asio::ip::host_name(), getpid())),
+      removals(url, loop, 2),
       access(url, loop, 3),
       slow_access(url, loop, 3),
       notifier(url, loop, bus),
       inbox(url, loop, bus),
       retention(url, loop, bus, retention_days),
-      outbox(url, loop, bus) {
+      notification_outbox(url, loop, bus, Outbox::Lane::kNotifications),
+      event_outbox(url, loop, bus, Outbox::Lane::kEventsAndRechecks) {
   const auto prepare = [this, &loop, &bus](Transaction& tx) {
-    tx.AfterCommit([&loop, &bus, cut_offs = LoadCutOffs(tx)] {
-      for (const auto& [user, moment] : cut_offs) bus.lockouts.CutOff(user, moment);
-      bus.proofs.Start(loop.now().wall);
-    });
-    outbox.Prepare(tx);
+    LoadLockouts(tx, bus.lockouts);
+    tx.AfterCommit([&loop, &bus] { bus.proofs.Start(loop.now().wall); });
+    Outbox::StoreRules(tx, bus.rules);
+    notification_outbox.Prepare(tx);
+    event_outbox.Prepare(tx);
   };
-  access.Warm();
+  removals.Warm();
   lease.Start({prepare, [this] { retention.Schedule(); }, std::move(fatal)});
 }
 
 void Storage::Close() {
+  removals.Stop();
   access.Stop();
   slow_access.Stop();
   notifier.Stop();
   inbox.Stop();
   retention.Stop();
-  outbox.Stop();
+  notification_outbox.Stop();
+  event_outbox.Stop();
   lease.Release();
 }
 

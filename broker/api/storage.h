@@ -20,12 +20,14 @@ struct Storage {
   void Close();
 
   Lease lease;
-  Database access;       // For changes to who may listen.
+  Database removals;     // For revocations and cut-offs, which must queue behind nothing else.
+  Database access;       // For other changes to who may listen.
   Database slow_access;  // For those that may take seconds.
   Notifier notifier;
   Inbox inbox;
   Retention retention;
-  Outbox outbox;
+  Outbox notification_outbox;
+  Outbox event_outbox;
 };
 
 inline absl::Status NoStorage() {

@@ -17,6 +17,7 @@ add_library(broker_bus STATIC
   receipts.cc
   refresher.cc
   registry.cc
+  stored_lockouts.cc
   tickets.cc
   watchers.cc)
 target_link_libraries(broker_bus PUBLIC broker_access)

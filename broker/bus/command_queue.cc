@@ -26,9 +26,12 @@ void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands
       std::make_shared<Pending>(Pending{.group = {commands}, .arrival_tick = ticks_});
   auto& steps = pending->group.steps;
   steps.reserve(commands->commands_size());
+  const auto withdrawn = withdrawn_.find(id);
   for (const v1::Command& command : commands->commands()) {
     Group::Step& step =
         steps.emplace_back(Group::Step{command, parts_.rules.Parse(command.topic())});
+    step.undecided = command.subscribe().by_backend() && withdrawn != withdrawn_.end() &&
+                     withdrawn->second.contains(command.topic());
     pending->wait = std::min(pending->wait, WaitFor(step));
     Ask(id, pending, step);
   }
@@ -131,6 +134,29 @@ void CommandQueue::Hurry(ConnectionId id) {
          groups.front()->wait != Wait::kWave) {
     RunFirst(id, found->second);
   }
+}
+
+void CommandQueue::Forget(ConnectionId id) {
+  queues_.erase(id);
+  withdrawn_.erase(id);
+}
+
+void CommandQueue::Withdraw(ConnectionId id, const std::string& topic) {
+  withdrawn_[id].insert(topic);
+  const auto queue = queues_.find(id);
+  if (queue == queues_.end()) return;
+  for (const auto& pending : queue->second.groups) {
+    for (Group::Step& step : pending->group.steps) {
+      step.undecided |= step.command.subscribe().by_backend() && step.command.topic() == topic;
+    }
+  }
+}
+
+void CommandQueue::ConfirmWithdrawal(ConnectionId id, const std::string& topic) {
+  const auto found = withdrawn_.find(id);
+  if (found == withdrawn_.end()) return;
+  found->second.erase(topic);
+  if (found->second.empty()) withdrawn_.erase(found);
 }
 
 void CommandQueue::Tick() {

@@ -41,7 +41,13 @@ class CommandQueue {
   // Runs the publications that wait only for room, for a socket that is about to close.
   void Hurry(ConnectionId id);
   // Must be called when a socket closes.
-  void Forget(ConnectionId id) { queues_.erase(id); }
+  void Forget(ConnectionId id);
+
+  // A backend has taken `topic` from the socket. A backend's subscription skips gates, so a
+  // restoration of it must fail if it waits here, or arrives before the gateway has heard.
+  void Withdraw(ConnectionId id, const std::string& topic);
+  // The gateway has heard.
+  void ConfirmWithdrawal(ConnectionId id, const std::string& topic);
 
   // Call every Downlinks::kTick.
   void Tick();
@@ -81,6 +87,7 @@ class CommandQueue {
 
   Parts parts_;
   absl::flat_hash_map<ConnectionId, Queue> queues_;
+  absl::flat_hash_map<ConnectionId, StringSet> withdrawn_;
   std::array<std::deque<Place>, 2> lanes_;
   std::vector<Place> wave_;
   uint64_t wave_first_tick_ = 0;

@@ -50,6 +50,7 @@ class Downlinks {
   void Tick();
 
   bool congested() const { return !congested_.empty(); }
+  bool Has(uint64_t gateway) const { return links_.contains(gateway); }
   size_t size() const { return links_.size(); }
 
  private:

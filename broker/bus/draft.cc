@@ -2,14 +2,16 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+#include <boost/json/parse.hpp>
 
 #include "broker/bus/body.h"
+#include "common/json.h"
 #include "common/wire.h"
-#include "google/protobuf/util/json_util.h"
 
 namespace belfry {
 namespace {
 
+namespace json = boost::json;
 namespace pb = google::protobuf;
 
 // Fills in the body of `publication`, whose `binary` is set already.
@@ -57,22 +59,31 @@ absl::Status CheckNames(const v1::Publication& publication) {
 // A mistake is refused, since it would otherwise leave somebody subscribed in silence.
 absl::Status ReadAffected(std::string_view body, const TopicRules& rules,
                           std::vector<Topic>& affected) {
-  v1::AuthzChanged changed;
-  pb::util::JsonParseOptions options;
-  options.ignore_unknown_fields = true;
-  if (!pb::util::JsonStringToMessage({body.data(), body.size()}, &changed, options).ok()) {
-    return InvalidField("authz_changed", "affected_folders and affected_resources must be lists");
+  json::parse_options options;
+  options.max_depth = kMaxJsonDepth;
+  json::error_code error;
+  const json::value parsed = json::parse(body, error, {}, options);
+  const json::object* object = parsed.if_object();
+  if (object == nullptr || !(object->empty() || object->contains("affected_folders") ||
+                             object->contains("affected_resources"))) {
+    return InvalidField("authz_changed", "must have affected_folders or affected_resources");
   }
-  const auto add = [&](std::string_view field, const auto& names, const std::string& prefix) {
-    for (int i = 0; i < names.size(); ++i) {
-      absl::StatusOr<Topic> topic = rules.Parse(prefix + names[i]);
+  const auto add = [&](std::string_view field, const std::string& prefix) {
+    const json::value* list = object->if_contains(field);
+    if (list == nullptr || list->is_null()) return absl::OkStatus();
+    if (!list->is_array() || !std::ranges::all_of(list->get_array(), &json::value::is_string)) {
+      return InvalidField(field, "must be a list of strings");
+    }
+    for (size_t i = 0; const json::value& name : list->get_array()) {
+      absl::StatusOr<Topic> topic = rules.Parse(prefix + std::string(name.get_string()));
       if (!topic.ok()) return InvalidField(fmt::format("{}[{}]", field, i), topic.status());
       affected.push_back(*std::move(topic));
+      ++i;
     }
     return absl::OkStatus();
   };
-  absl::Status status = add("affected_folders", changed.affected_folders(), "folder:");
-  status.Update(add("affected_resources", changed.affected_resources(), ""));
+  absl::Status status = add("affected_folders", "folder:");
+  status.Update(add("affected_resources", ""));
   return status;
 }
 

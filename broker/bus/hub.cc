@@ -129,11 +129,16 @@ void Hub::Subscribe(ConnectionId id, const Topic& topic, const Outcome& done) {
 void Hub::Unsubscribe(ConnectionId id, const Topic& topic, const Outcome& done) {
   if (parts_.registry.Find(id) == nullptr) return ReportClosed(id, done);
   parts_.membership.Leave(id, topic);
+  parts_.commands.Withdraw(id, topic.name);
   // Sent even if the registry did not have it, since the gateway may be about to restore it.
   v1::Down item;
   item.mutable_revoked()->set_topic(topic.name);
   item.mutable_revoked()->set_reason("unsubscribed");
-  SendAndConfirm(id, item, v1::OUTCOME_UNSUBSCRIBED, done);
+  SendAndConfirm(id, item, v1::OUTCOME_UNSUBSCRIBED,
+                 [this, id, name = topic.name, done](const auto& outcome) {
+                   if (outcome.ok()) parts_.commands.ConfirmWithdrawal(id, name);
+                   done(outcome);
+                 });
 }
 
 void Hub::ReportClosed(ConnectionId id, const Outcome& done) {

@@ -19,25 +19,24 @@ constexpr milliseconds kRelinkTime{1500};
 constexpr int kRowsPerBatch = 2000;
 constexpr int kBytesPerBatch = 8 << 20;
 
-void SetAside(Transaction& tx, int64_t id, std::string_view error) {
-  tx.Query("UPDATE belfry.outbox SET error = $2 WHERE id = $1", id, error);
-  tx.AfterCommit([id, quoted = Quoted(error)] {
-    spdlog::error("row {} of belfry.outbox is set aside: {}", id, quoted);
-  });
-}
-
 }  // namespace
 
-void Outbox::Prepare(Transaction& tx) {
+void Outbox::StoreRules(Transaction& tx, const PublicationRules& rules) {
   tx.Query("DELETE FROM belfry.topic_forms; DELETE FROM belfry.limits");
-  for (const auto& [prefix, pattern, max_bytes, gate] : bus_.rules.topics.Patterns()) {
+  for (const auto& [prefix, pattern, max_bytes, gate] : rules.topics.Patterns()) {
     tx.Query("INSERT INTO belfry.topic_forms VALUES ($1, $2, $3, $4)", prefix, pattern, max_bytes,
              gate == Gate::kResource);
   }
-  tx.Query("INSERT INTO belfry.limits VALUES ($1, $2, $3, $4, $5)", bus_.rules.max_event_bytes,
+  tx.Query("INSERT INTO belfry.limits VALUES ($1, $2, $3, $4, $5)", rules.max_event_bytes,
            kMaxJsonDepth, PublicationRules::kMaxNameBytes, kMaxUserIdBytes,
            fmt::format("^{}$", kUserIdPattern));
-  const bool backlog = !tx.Query("SELECT FROM belfry.outbox WHERE error IS NULL LIMIT 1").empty();
+}
+
+void Outbox::Prepare(Transaction& tx) {
+  const bool backlog =
+      !tx.Query("SELECT FROM belfry.outbox WHERE notifies = $1 AND error IS NULL LIMIT 1",
+                notifies_)
+           .empty();
   tx.AfterCommit([this, backlog] {
     if (std::exchange(started_, true)) return;
     loop_.After(backlog ? kRelinkTime : kPollEvery, [this] { Poll(); });
@@ -57,7 +56,7 @@ void Outbox::Poll() {
 }
 
 Outbox::Taken Outbox::Take(Transaction& tx) {
-  if (!finished_.empty()) tx.Query("DELETE FROM belfry.outbox WHERE id = ANY ($1)", finished_);
+  if (!finished_.empty()) Delete(tx, finished_);
   if (!first_error_.empty()) {
     SetAside(tx, first_id_, first_error_);
     return {};
@@ -66,9 +65,9 @@ Outbox::Taken Outbox::Take(Transaction& tx) {
       SELECT id, action, user_id, topic, name, body, event_id FROM (
         SELECT *, sum(octet_length(body)) OVER (
           ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
-        FROM belfry.outbox WHERE error IS NULL ORDER BY id LIMIT $1) AS oldest
+        FROM belfry.outbox WHERE notifies = $3 AND error IS NULL ORDER BY id LIMIT $1) AS oldest
       WHERE coalesce(bytes_before, 0) < $2)",
-                             limit_ == 0 ? kRowsPerBatch : limit_, kBytesPerBatch);
+                             limit_ == 0 ? kRowsPerBatch : limit_, kBytesPerBatch, notifies_);
   first_id_ = rows.front().Integer(0);
   Taken taken{.rows = rows.size()};
   std::vector<Notice> notices;
@@ -101,13 +100,24 @@ Outbox::Taken Outbox::Take(Transaction& tx) {
                 : SetAside(tx, order.id, Std(status.message()));
   }
   if (notices.empty()) return taken;
-  if (std::cmp_not_equal(
-          tx.Query("DELETE FROM belfry.outbox WHERE id = ANY ($1)", notice_ids).affected(),
-          notice_ids.size())) {
+  if (Delete(tx, notice_ids) != notice_ids.size()) {
     tx.Fail(absl::AbortedError("somebody else has taken rows of the outbox"));
   }
   Store(tx, notices, bus_);
   return taken;
+}
+
+void Outbox::SetAside(Transaction& tx, int64_t id, std::string_view error) const {
+  tx.Query("UPDATE belfry.outbox SET error = $3 WHERE notifies = $1 AND id = $2", notifies_, id,
+           error);
+  tx.AfterCommit([id, quoted = Quoted(error)] {
+    spdlog::error("row {} of belfry.outbox is set aside: {}", id, quoted);
+  });
+}
+
+size_t Outbox::Delete(Transaction& tx, const std::vector<int64_t>& ids) const {
+  return tx.Query("DELETE FROM belfry.outbox WHERE notifies = $1 AND id = ANY ($2)", notifies_, ids)
+      .affected();
 }
 
 // If the database refuses a row, the batch is halved until that row is alone.

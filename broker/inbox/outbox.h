@@ -18,11 +18,17 @@ namespace belfry {
 // is deleted after it has gone out, so at least once.
 class Outbox {
  public:
-  Outbox(const std::string& url, Loop& loop, Bus& bus)
-      : loop_(loop), bus_(bus), database_(url, loop, 1) {}
+  // Each has an Outbox of its own, since notifications wait for inboxes' locks, and events for
+  // gateways and the authorizer.
+  enum class Lane : uint8_t { kNotifications, kEventsAndRechecks };
 
-  // For the transaction that takes the lease. Stores the rules that the SQL functions check their
-  // arguments by, and starts polling after the commit.
+  Outbox(const std::string& url, Loop& loop, Bus& bus, Lane lane)
+      : loop_(loop), bus_(bus), notifies_(lane == Lane::kNotifications), database_(url, loop, 1) {}
+
+  // Stores what the SQL functions check their arguments by.
+  static void StoreRules(Transaction& tx, const PublicationRules& rules);
+
+  // For the transaction that takes the lease. Polling starts after the commit.
   void Prepare(Transaction& tx);
 
   void Stop() { database_.Stop(); }
@@ -42,6 +48,8 @@ class Outbox {
 
   void Poll();
   Taken Take(Transaction& tx);
+  void SetAside(Transaction& tx, int64_t id, std::string_view error) const;
+  size_t Delete(Transaction& tx, const std::vector<int64_t>& ids) const;
   void OnFailure(const absl::Status& status);
   // Returns false while it must wait for room on the links.
   bool CarryOut();
@@ -49,6 +57,7 @@ class Outbox {
 
   Loop& loop_;
   Bus& bus_;
+  const bool notifies_;
   bool started_ = false;
   std::deque<Order> orders_;
   bool rechecking_ = false;  // A recheck has been announced that later events must wait for.

@@ -1,2 +1,8 @@
-add_library(gateway_http STATIC bus_routes.cc inbox_routes.cc list_query.cc request.cc routes.cc)
+add_library(gateway_http STATIC
+  bus_routes.cc
+  inbox_routes.cc
+  list_query.cc
+  request.cc
+  routes.cc
+  unsent_bytes.cc)
 target_link_libraries(gateway_http PUBLIC gateway_auth gateway_session)

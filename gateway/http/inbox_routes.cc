@@ -39,8 +39,11 @@ void Fail(const Request& request, const absl::Status& status) {
                                       "the broker or its database cannot answer now; try again"));
 }
 
-void Answer(const Request& request, const v1::InboxAnswer& answer) {
+void Answer(const Request& request, const std::string& user, const v1::InboxAnswer& answer) {
   const auto ok = [&](std::string json) {
+    std::shared_ptr<void> share = request.unsent.Reserve(user, json.size());
+    if (!share) return request.Refuse(v1::REFUSAL_RATE_LIMITED);
+    request.exchange->KeepUntilSent(std::move(share));
     request.Respond(JsonResponse(http::status::ok, std::move(json)));
   };
   switch (answer.kind_case()) {
@@ -60,15 +63,16 @@ void Answer(const Request& request, const v1::InboxAnswer& answer) {
 
 // A fault in `call` is reported only to a caller who has signed in.
 void Relay(const Request& request, absl::StatusOr<v1::InboxCall> call) {
-  request.SignIn(Authenticator::Cookies::kAccept,
-                 [request, call = std::move(call)](const v1::Caller& caller) {
-                   if (!call.ok()) return Fail(request, call.status());
-                   v1::InboxCall signed_in = *call;
-                   *signed_in.mutable_caller() = caller;
-                   request.worker.CallInbox(std::move(signed_in), [request](const auto& answer) {
-                     answer.ok() ? Answer(request, **answer) : Fail(request, answer.status());
-                   });
-                 });
+  request.SignIn(
+      Authenticator::Cookies::kAccept, [request, call = std::move(call)](const v1::Caller& caller) {
+        if (!call.ok()) return Fail(request, call.status());
+        v1::InboxCall signed_in = *call;
+        *signed_in.mutable_caller() = caller;
+        request.worker.CallInbox(
+            std::move(signed_in), [request, user = caller.who().user()](const auto& answer) {
+              answer.ok() ? Answer(request, user, **answer) : Fail(request, answer.status());
+            });
+      });
 }
 
 void RelayForRow(const Request& request, v1::NotificationRequest* (v1::InboxCall::*kind)()) {

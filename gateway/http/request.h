@@ -7,6 +7,7 @@
 #include "common/audit.h"
 #include "common/http_server.h"
 #include "gateway/auth/authenticator.h"
+#include "gateway/http/unsent_bytes.h"
 #include "gateway/session/worker.h"
 
 namespace belfry {
@@ -27,6 +28,7 @@ struct Request {
   Worker& worker;
   const Authenticator& authenticator;
   Audit& audit;
+  UnsentBytes& unsent;
   std::shared_ptr<Exchange> exchange;
   std::string id;                                  // What stands for {id} in the route's path.
   bool cors = false;                               // It has an Origin, and that is allowed.

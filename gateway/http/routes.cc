@@ -61,7 +61,7 @@ void Routes::Serve(Worker& worker, TcpSocket socket) {
 void Routes::Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange) {
   const HttpRequest& http = exchange->request();
   const bool has_origin = http.count(http::field::origin) > 0;
-  Request request{worker, authenticator_, refused_, exchange};
+  Request request{worker, authenticator_, refused_, unsent_, exchange};
   request.cors =
       has_origin && options_.origins.Allows(http[http::field::origin], http[http::field::host]);
   request.credentials = !options_.sign_in.auth_cookie.empty();

@@ -31,6 +31,7 @@ class Routes {
 
   const Options options_;
   Authenticator authenticator_;
+  UnsentBytes unsent_;
   Audit refused_{"sign_in_refused"};
 };
 

@@ -82,6 +82,19 @@ TEST_F(HubTest, FailedGateIsUnavailableAndNotADenial) {
   EXPECT_EQ(bus_.registry.subscriptions(), 0);
 }
 
+TEST_F(HubTest, UnsubscribeBeatsARestorationThatWaitsOrIsOnItsWay) {
+  const std::string restore =
+      "commands { id: 2 commands { topic: 'job:a' subscribe { restored: true by_backend: true } } "
+      "}";
+  Command(1, "subscribe", kFolder);
+  Receive(restore);
+  bus_.hub.Unsubscribe({1, 7}, *bus_.rules.topics.Parse("job:a"), [](const auto&) {});
+  Receive(restore);
+  Command(3, "subscribe", "job:a");
+  authorizer_.Answer(Permission());
+  EXPECT_FALSE(bus_.registry.Holds({1, 7}, "job:a"));
+}
+
 TEST_F(HubTest, ItemsFromANewerGatewayAreSurvived) {
   Receive("");
   Receive("commands { id: 1 commands { topic: 'server:status' } }");

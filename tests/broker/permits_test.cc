@@ -134,6 +134,21 @@ TEST_F(PermitsTest, StreamOfChangesDoesNotStarveTheFirst) {
   }
 }
 
+TEST_F(PermitsTest, StreamOfChangesDoesNotStarveASubscribe) {
+  const auto permit = Ask("ada");
+  time_.Pass();
+  for (int i = 0; i < 2; ++i) {
+    Change(Fact::Scope("", "").Gone());
+    Answer(Through(GrantFact(1)));
+  }
+  EXPECT_THAT(answers_, ElementsAre(true));
+  EXPECT_TRUE(permit->read());
+  EXPECT_EQ(returned_, 1);
+  Answer(Permission());
+  EXPECT_THAT(lost_, ElementsAre("ada no_read"));
+  EXPECT_EQ(returned_, 2);
+}
+
 TEST_F(PermitsTest, GrantExpiresOnTimeUnlessAnotherPathAppears) {
   const Permission brief = Through(GrantFact(1), At(60s).wall);
   const auto ada = Live("ada", brief);

@@ -83,6 +83,23 @@ for (const transport of ["http", "grpc"]) {
   });
 }
 
+test("a resource that breaks the authorizer fails only the user who asked for it", async (t) => {
+  const { cluster, authorizer, access } = await start(t);
+  const users = range(12, (i) => `u${i}`);
+  const topicOf = (user) => (["u0", "u9"].includes(user) ? "doc:'" : "doc:a");
+  for (const user of users) authorizer.rights.set(`${user} ${topicOf(user)}`, "r");
+  const clients = await Promise.all(
+    users.map((user) => cluster.connect({ user, gaps: true, topics: [topicOf(user)] })),
+  );
+  authorizer.hook = (checks) =>
+    checks.some(({ resource }) => resource === "doc:'") ? fail() : work();
+  await access.call("Recheck", {});
+  for (const [i, user] of users.entries()) {
+    if (topicOf(user) === "doc:a") await expectUndisturbed(cluster, clients[i], "doc:a");
+    else assert.equal(await hears(cluster, clients[i], "doc:'"), false);
+  }
+});
+
 test("Recheck asks about a user, a resource, both or all, and evicts", async (t) => {
   const { cluster, authorizer, access } = await start(t);
   const [a, b] = [newFolder(), newFolder()];

@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { accessOf, expectEvicted, expectUndisturbed, startStored } from "../support/access.js";
 import { Status } from "../support/backend.js";
-import { Cluster, failedStart, token } from "../support/cluster.js";
+import { API_KEY, Cluster, failedStart, token } from "../support/cluster.js";
 import { DATABASE_PASSWORD, Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
 import { Relay } from "../support/relay.js";
@@ -185,4 +185,66 @@ test("grants and Disconnect's cut-off outlive the broker", async (t) => {
   await cluster.expectStats({ gateways: 1 });
   await cluster.connect({ topics: [topic] });
   await assert.rejects(cluster.connect({ headers: old }), { status: 401 });
+});
+
+test("a socket that was reported closed stays so when another broker starts", async (t) => {
+  const cluster = await startStored(t, postgres, { gateways: 0 });
+  const relay = await Relay.start(t, cluster.broker.address);
+  await cluster.startGateway({ BROKER: relay.address });
+  const [removed, closed, spared] = await Promise.all(
+    range(3, () => cluster.connect({ gaps: true })),
+  );
+  const ids = [await removed.id(), await closed.id()];
+  relay.cut();
+  await cluster.expectStats({ gateways: 0 });
+  await cluster.backend.call("Disconnect", { connection: ids[0] });
+  const { outcome } = await cluster.backend.call("Unsubscribe", {
+    connection: ids[1],
+    topic: "job:a",
+  });
+  assert.equal(outcome, "OUTCOME_CLOSED");
+  await cluster.broker.kill("SIGTERM");
+  await cluster.startBroker();
+  relay.mend();
+  assert.deepEqual([(await removed.closed()).code, (await closed.closed()).code], [4003, 1013]);
+  await spared.awaitPushed("rt.gap");
+});
+
+test("a revoke overtakes changes that wait for a lock", async (t) => {
+  const cluster = await startStored(t, postgres);
+  const access = accessOf(cluster);
+  const [topic, busy] = [await access.put(), await access.put()];
+  await access.grant(topic, "user:ada", { silent: true });
+  const ada = await cluster.connect({ topics: [topic] });
+  const locker = await postgres.connect(cluster.database.url);
+  await locker.query("BEGIN");
+  await locker.query("SELECT FROM belfry.resources WHERE resource = $1 FOR UPDATE", [busy]);
+  const waiting = range(10, () => access.put({ resource: busy }));
+  await access.revoke(topic, "user:ada");
+  await expectEvicted(cluster, ada, topic);
+  await locker.query("COMMIT");
+  await Promise.all(waiting);
+});
+
+test("the broker exits cleanly while calls over HTTP wait for the database", async (t) => {
+  const cluster = await startStored(t, postgres, { broker: { HTTP_LISTEN: "127.0.0.1:0" } });
+  const [, address] = await cluster.broker.logged(/listening on (\S+) \(HTTP_LISTEN\)/);
+  const locker = await postgres.connect(cluster.database.url);
+  await locker.query("BEGIN; LOCK belfry.inboxes");
+  const calls = range(20, () =>
+    fetch(`http://${address}/belfry.v1.Inbox/Notify`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${API_KEY}` },
+      body: '{"users": ["ada"], "kind": "k"}',
+    }).then(
+      ({ ok }) => ok,
+      () => false,
+    ),
+  );
+  await eventually(
+    async () => (await locker.rows("SELECT FROM pg_locks WHERE NOT granted")).length > 0,
+    "a wait",
+  );
+  assert.equal(await cluster.broker.kill("SIGTERM"), 0, cluster.broker.log);
+  assert.ok(!(await Promise.all(calls)).includes(true));
 });

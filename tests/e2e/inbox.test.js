@@ -10,6 +10,7 @@ import { inboxOf, notice, notify, notifyBatch, numbers } from "../support/inbox.
 import { Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
 import { newDpopKey } from "../support/provider.js";
+import { Raw } from "../support/raw.js";
 import { range } from "../support/traffic.js";
 
 const postgres = await Postgres.shared();
@@ -128,6 +129,23 @@ test("reads and deletes are the caller's alone, and poke their tabs", async (t) 
     tab.events,
     range(4, () => ({ topic: "user:ada:notifications", event: "notifications_changed", data: {} })),
   );
+});
+
+test("a user who leaves large pages unread is refused more, and nobody else is", async (t) => {
+  const cluster = await startStored(t, postgres);
+  await notifyBatch(
+    cluster,
+    range(50, () => notice(["ada", "bob"], "x".repeat(60_000))),
+  );
+  const [ada, bob] = [await inboxOf(cluster), await inboxOf(cluster, "bob")];
+  const get = `GET /api/notifications HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${await token()}\r\n\r\n`;
+  const hoarders = await Promise.all(range(10, () => Raw.open(cluster.gateway.address)));
+  for (const { socket } of hoarders) socket.pause().write(get.repeat(5));
+  const status = async () => (await ada.send("GET", "?limit=1")).status;
+  await eventually(async () => (await status()) === 429, "a refusal");
+  assert.equal((await bob.list()).items.length, 50);
+  for (const { socket } of hoarders) socket.destroy();
+  await eventually(async () => (await status()) === 200, "the refusals to end");
 });
 
 test("the gRPC twins act on the same rows", async (t) => {

@@ -168,6 +168,10 @@ test("a grant writes share_granted, once, as things were then", async (t) => {
   const share = { role: "viewer", granter: "olga", expires_at: { seconds: 4e9 } };
   await Promise.all(range(5, () => access.grant(resource, "group:team", share)));
   await access.put({ resource, name: "New" });
+  await access.grant(resource, "group:team", { ...share, granter: "bob" });
+  assert.deepEqual(await cluster.database.sql("SELECT granter FROM belfry.grants"), [
+    { granter: "bob" },
+  ]);
   await access.grant(resource, "token:ada", share);
   await access.grant(resource, "user:olga", share);
   await access.grant(resource, "user:ada", { ...share, silent: true });

@@ -191,7 +191,12 @@ test("authz_changed evicts, in any body, a client that tried to leave :authz", a
     assert.deepEqual(ada.events, []);
   }
   await expectUndisturbed(cluster, bob, leaf);
-  for (const data of [{ affected_folders: ["7"] }, { affected_resources: [7] }, [leaf]]) {
+  for (const data of [
+    { affected_folders: ["7"] },
+    { affected_resources: [7] },
+    [leaf],
+    { folders: [leaf] },
+  ]) {
     await assert.rejects(cluster.backend.publish(topics, data, "authz_changed"), {
       code: Status.INVALID_ARGUMENT,
       details: /affected_/,

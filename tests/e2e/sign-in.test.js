@@ -77,6 +77,7 @@ test("bad tokens get 401 and the cause, on both routes", async (t) => {
     [await token({ exp: undefined }), /exp/],
     [await token({ exp: String(now() + 99) }), /exp/],
     [await token({ nbf: now() + 600 }), /nbf/],
+    [await token({ iat: Date.now() }), /iat/],
     [await token({ sub: undefined }), /sub/],
     [await token({ sub: 42 }), /sub/],
     [await token({ sub: "" }), /sub/],

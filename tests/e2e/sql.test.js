@@ -69,6 +69,28 @@ test("a long transaction holds nobody up, and is not skipped when it commits", a
   );
 });
 
+test("a locked inbox holds up no event, and a slow recheck no notification", async (t) => {
+  const authorizer = await Authorizer.start(t, "http");
+  const { cluster, ada, sql, session, inbox } = await start(t, { broker: authorizer.settings });
+  await notify(cluster, "ada", { n: 0 });
+  const locker = await session();
+  await locker.query("BEGIN; SELECT FROM belfry.inboxes FOR UPDATE");
+  await sql.query(both(1));
+  await eventually(() => published(ada).length === 1, "the event");
+  await locker.query("COMMIT");
+
+  authorizer.rights.set("ada doc:a", "r");
+  await ada.subscribe("doc:a");
+  const held = authorizer.holdNext();
+  await sql.query("SELECT belfry.recheck()");
+  const release = await held;
+  await sql.query(both(2));
+  await eventually(async () => (await inbox.unread()) === 3, "the notification", 3000);
+  assert.equal(published(ada).length, 1);
+  release();
+  await eventually(() => published(ada).length === 2, "the event");
+});
+
 test("what is committed with no broker up is delivered by the next, in order", async (t) => {
   const { cluster, ada, sql, inbox } = await start(t);
   await cluster.broker.kill("SIGTERM");
@@ -131,6 +153,7 @@ test("belfry.publish takes exactly what Publish takes", async (t) => {
     ...[nested(64), nested(65), nested(64, "{}"), nested(63, `"${"[".repeat(70)}\\"[["`)],
     ...[`[${"[],".repeat(70)}[]]`, '"\\ud83d"', '"\\uDD14"', '"\\ud83d\\udd14"', '"\\\\ud83d"'],
     ...['"\\ud83d\\n\\udd14"', ...[398, 399].map((bytes) => `"${"x".repeat(bytes)}"`)],
+    ...["1e9999999999", "[1E-9999999999]", '"1e9999999999"', "1e00000000001"],
   ];
   const changes = [
     {},
@@ -138,6 +161,8 @@ test("belfry.publish takes exactly what Publish takes", async (t) => {
     { affected_folders: [id] },
     { affected_folders: ["7"] },
     { affected_resources: 7 },
+    { affected_resources: null },
+    { affectedFolders: [id] },
   ];
   const cases = [
     ...topics.map((topic) => [topic, "e", "{}"]),

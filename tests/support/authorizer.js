@@ -44,7 +44,7 @@ export class Authorizer {
       return { read: rights.includes("r"), write: rights.includes("w") };
     });
     try {
-      return (await this.hook()) ?? { results };
+      return (await this.hook(checks)) ?? { results };
     } finally {
       this.#open--;
     }

@@ -3,7 +3,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
@@ -64,8 +64,18 @@ export class Process {
     return eventually(check, () => `${pattern} in:\n${this.log}`, timeout);
   }
 
+  /** After SIGSTOP it returns only once every thread has stopped. */
   signal(name) {
-    this.child.kill(name);
+    if (!this.child.kill(name) || name !== "SIGSTOP") return;
+    const tasks = `/proc/${this.child.pid}/task`;
+    const runs = (task) => !/\) [TZ] /.test(readFileSync(`${tasks}/${task}/stat`, "utf8"));
+    for (const deadline = Date.now() + 5000; Date.now() < deadline;) {
+      try {
+        if (!readdirSync(tasks).some(runs)) return;
+      } catch {
+        // A thread has ended meanwhile.
+      }
+    }
   }
 
   kill(signal = "SIGKILL") {

@@ -37,3 +37,11 @@ CREATE TABLE belfry.cut_offs (
   user_id text COLLATE "C" PRIMARY KEY,
   cut_off_at timestamptz NOT NULL
 );
+
+-- Sockets that a backend has been told are closed, and that a gateway might yet try to bring back.
+CREATE TABLE belfry.closed_connections (
+  connection text COLLATE "C" PRIMARY KEY,
+  removed boolean NOT NULL,  -- By Disconnect.
+  closed_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE INDEX closed_connections_by_age ON belfry.closed_connections (closed_at);

@@ -9,7 +9,8 @@ CREATE TABLE belfry.outbox (
   body text,
   event_id uuid,
   error text,  -- Why the broker has set the row aside. Clear it to try again.
-  PRIMARY KEY (id)
+  notifies boolean GENERATED ALWAYS AS (action = 'notify') STORED,  -- Polled apart from the rest.
+  PRIMARY KEY (notifies, id)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000,
         vacuum_truncate = false);
 
@@ -77,6 +78,11 @@ BEGIN
       regexp_replace(body, $r$\\ud[89ab]..\\ud[c-f]..|\\[^u]$r$, '.', 'gi') !~* $r$\\ud[89a-f]$r$,
       body_argument, 'has half of a surrogate pair');
   END IF;
+  IF body ~ $r$[eE][-+]?[0-9]{10}$r$ THEN
+    PERFORM belfry.require(
+      regexp_replace(body, $r$"(?:[^"\\]|\\.)*"$r$, '', 'g') !~ $r$[eE][-+]?0*[1-9][0-9]{9}$r$,
+      body_argument, 'has a number whose exponent is too large');
+  END IF;
   IF length(body) - length(translate(body, '[{', '')) > limits.max_body_depth THEN
     PERFORM belfry.require(coalesce(max(depth), 0) <= limits.max_body_depth, body_argument,
       'JSON nested more than ' || limits.max_body_depth || ' deep')
@@ -99,6 +105,10 @@ BEGIN
   PERFORM belfry.check_message('event', event, 'data', data::text);
   IF event = 'authz_changed' AND topic LIKE 'user:%:authz' THEN
     PERFORM belfry.require(json_typeof(data) = 'object', 'data', 'must be an object');
+    PERFORM belfry.require(
+      coalesce(bool_or(key IN ('affected_folders', 'affected_resources')), true), 'data',
+      'has neither affected_folders nor affected_resources')
+    FROM json_object_keys(data) AS key;
     PERFORM belfry.check_topic(list, prefix || item, false)
     FROM (VALUES ('affected_folders', 'folder:'), ('affected_resources', '')) AS lists(list, prefix),
       json_array_elements_text(nullif(data ->> list, 'null')::json) AS item;
