@@ -88,7 +88,9 @@ void Permits::Pump() {
   while (flights_.size() < Authorizer::kMaxCalls) {
     Flight flight{.start = now};
     std::vector<Question> questions;
-    for (Handle permit; questions.size() < Authorizer::kMaxBatch && (permit = queue_.Pop());) {
+    while (questions.size() < Authorizer::kMaxBatch) {
+      Handle permit = queue_.Pop();
+      if (!permit) break;
       Notify(*permit, absl::UnavailableError("too many checks are waiting"),
              [&](const Permit::Waiter& waiter) { return now >= waiter.deadline; });
       if (permit->round_ == kNoRound && permit->waiters_.empty()) continue;

@@ -35,7 +35,7 @@ Answers Vet(Answers answers, size_t asked) {
 
 class GrpcAuthorizer final : public Authorizer {
  public:
-  GrpcAuthorizer(boost::urls::url_view url, const std::string& key, Loop& loop)
+  GrpcAuthorizer(const boost::urls::url_view& url, const std::string& key, Loop& loop)
       : client_(loop, NewChannel(url), key) {}
 
   void Check(std::vector<Question> questions, Done done) override {
@@ -60,7 +60,7 @@ class GrpcAuthorizer final : public Authorizer {
   bool changes_are_seen() const override { return false; }
 
  private:
-  static std::shared_ptr<grpc::Channel> NewChannel(boost::urls::url_view url) {
+  static std::shared_ptr<grpc::Channel> NewChannel(const boost::urls::url_view& url) {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     // By default, an authorizer that has come back could go unnoticed for two minutes.
@@ -128,7 +128,7 @@ class HttpAuthorizer final : public Authorizer {
   ThreadPool<HttpClient> pool_{kMaxCalls};
 };
 
-bool IsGrpc(boost::urls::url_view url) {
+bool IsGrpc(const boost::urls::url_view& url) {
   using boost::urls::grammar::ci_is_equal;
   return ci_is_equal(url.scheme(), "grpc") || ci_is_equal(url.scheme(), "grpcs");
 }

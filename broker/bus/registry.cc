@@ -44,7 +44,7 @@ void Registry::Close(ConnectionId id) {
 }
 
 Registry::Outcome Registry::Subscribe(ConnectionId id, std::string_view topic,
-                                      Subscription subscription) {
+                                      const Subscription& subscription) {
   const auto found = connections_.find(id);
   if (found == connections_.end()) return Outcome::kClosed;
   auto& [who, topics] = found->second;
@@ -57,7 +57,7 @@ Registry::Outcome Registry::Subscribe(ConnectionId id, std::string_view topic,
   auto& [name, audience] = *topics_.try_emplace(topic).first;
   if (audience.shares.empty()) topics_in_order_.insert(name);
   Add(audience, id, who);
-  topics.emplace(name, std::move(subscription));
+  topics.emplace(name, subscription);
   ++subscriptions_;
   return Outcome::kSubscribed;
 }

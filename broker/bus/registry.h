@@ -62,7 +62,7 @@ class Registry {
   void Close(ConnectionId id);
 
   // A refusal changes nothing. A repeat takes no slot, and can only make `by_backend` true.
-  Outcome Subscribe(ConnectionId id, std::string_view topic, Subscription subscription);
+  Outcome Subscribe(ConnectionId id, std::string_view topic, const Subscription& subscription);
   // False if `id` did not hold `topic`.
   bool Unsubscribe(ConnectionId id, std::string_view topic);
 

@@ -25,7 +25,7 @@ bool ParseTime(std::string text, google::protobuf::Timestamp& timestamp) {
 
 }  // namespace
 
-absl::StatusOr<v1::ListRequest> ParseListQuery(boost::urls::url_view url) {
+absl::StatusOr<v1::ListRequest> ParseListQuery(const boost::urls::url_view& url) {
   v1::ListRequest request;
   // params() would turn the plus of a time zone into a space.
   for (const auto& param : url.encoded_params()) {

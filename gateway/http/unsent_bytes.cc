@@ -11,7 +11,8 @@ std::shared_ptr<void> UnsentBytes::Reserve(const std::string& user, size_t bytes
   }
   return {counts_.get(), [counts = counts_, user, bytes](void*) {
             const std::lock_guard lock(counts->mutex);
-            if ((counts->by_user[user] -= bytes) == 0) counts->by_user.erase(user);
+            counts->by_user[user] -= bytes;
+            if (counts->by_user[user] == 0) counts->by_user.erase(user);
           }};
 }
 
