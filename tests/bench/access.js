@@ -65,6 +65,8 @@ export const ACCESS = {
       );
       const clients = await connectAll(cluster);
       const rate = await subscribeRate(clients, chains);
+      // This also opens the backend's channel, which is no part of a revoke.
+      assert.equal((await cluster.backend.call("Stats")).subscriptions, CHAINS);
 
       const single = [];
       for (let n = 0; n < 101; n++) {
