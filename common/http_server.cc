@@ -109,7 +109,10 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
     response_ = std::move(response);
     response_.version(request_.version());
     response_.keep_alive(keep_alive);
-    if (response_.result() != http::status::no_content) response_.prepare_payload();
+    if (response_.result() != http::status::no_content &&
+        response_.result() != http::status::not_modified) {
+      response_.prepare_payload();
+    }
     if (request_.method() == http::verb::head) response_.body().clear();
     Allow(kTransferTime);
     http::async_write(socket_, response_, Then(&HttpConnection::OnSent));

@@ -2,6 +2,7 @@ add_subdirectory(auth)
 add_subdirectory(fanout)
 add_subdirectory(link)
 add_subdirectory(session)
+add_subdirectory(web)
 add_subdirectory(http)
 
 add_executable(belfry-gateway config.cc main.cc)

@@ -42,7 +42,7 @@ need_postgres() { need_packages postgresql-15 util-linux; }
 need_node_modules() {
   need_node
   [[ $1/node_modules/.package-lock.json -nt $1/package-lock.json ]] ||
-    npm ci --prefix "$1" --no-audit --no-fund --loglevel error >&2
+    npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error >&2
 }
 
 # Puts a conda-forge program on the PATH. Returns 1, with a message, where micromamba is missing
@@ -73,7 +73,7 @@ build() {
   for word in "$@"; do
     if [[ $word == -D* ]]; then options+=("$word"); else targets+=("$word"); fi
   done
-  need_packages g++ cmake ninja-build ccache mold pkg-config \
+  need_packages g++ cmake ninja-build ccache mold pkg-config esbuild \
     libgrpc++-dev libprotobuf-dev protobuf-compiler grpc-proto libabsl-dev \
     libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
     libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev \

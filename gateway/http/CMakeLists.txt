@@ -5,4 +5,4 @@ add_library(gateway_http STATIC
   request.cc
   routes.cc
   unsent_bytes.cc)
-target_link_libraries(gateway_http PUBLIC gateway_auth gateway_session)
+target_link_libraries(gateway_http PUBLIC gateway_auth gateway_session PRIVATE gateway_web)

@@ -21,7 +21,7 @@ void Request::Respond(HttpResponse response) const {
   response.set(http::field::vary, "Origin");
   if (cors) {
     response.set(http::field::access_control_allow_origin, http()[http::field::origin]);
-    response.set(http::field::access_control_expose_headers, "Retry-After, WWW-Authenticate");
+    response.set(http::field::access_control_expose_headers, "Date, Retry-After, WWW-Authenticate");
     if (credentials) response.set(http::field::access_control_allow_credentials, "true");
   }
   exchange->Respond(std::move(response));

@@ -4,9 +4,11 @@
 #include <array>
 #include <boost/json/serialize.hpp>
 
+#include "absl/time/clock.h"
 #include "common/process.h"
 #include "gateway/http/bus_routes.h"
 #include "gateway/http/inbox_routes.h"
+#include "gateway/web/assets.h"
 
 namespace belfry {
 namespace {
@@ -51,6 +53,23 @@ HttpResponse Preflight(const HttpRequest& request, http::verb method) {
   return response;
 }
 
+// These hold no secret, so any page may have them. A browser asks each time whether its copy is
+// still good, so a page never runs a client that is older than its gateway.
+HttpResponse AssetResponse(const HttpRequest& request, const Asset& asset) {
+  if (request.method() != http::verb::get && request.method() != http::verb::head) {
+    return MethodNotAllowed(http::verb::get);
+  }
+  HttpResponse response(http::status::not_modified, request.version());
+  if (request[http::field::if_none_match].find(asset.etag) == std::string_view::npos) {
+    response = JsonResponse(http::status::ok, std::string(asset.body));
+    response.set(http::field::content_type, asset.content_type);
+  }
+  response.set(http::field::etag, asset.etag);
+  response.set(http::field::cache_control, "no-cache");
+  response.set(http::field::access_control_allow_origin, "*");
+  return response;
+}
+
 }  // namespace
 
 void Routes::Serve(Worker& worker, TcpSocket socket) {
@@ -67,6 +86,7 @@ void Routes::Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange)
   request.credentials = !options_.sign_in.auth_cookie.empty();
 
   const std::string path = exchange->url().path();
+  if (const Asset* asset = FindAsset(path)) return exchange->Respond(AssetResponse(http, *asset));
   const auto* route = std::ranges::find_if(
       kRoutes, [&](const Route& candidate) { return Matches(candidate, path, request.id); });
   if (route == kRoutes.end() || (!options_.bus_enabled && path.starts_with("/api/rt/"))) {
@@ -89,7 +109,7 @@ void Routes::ServeConfig(const Request& request) const {
   constexpr uint32_t kDefaultRetentionDays = 30;
   const std::optional<v1::BrokerHello>& broker = request.worker.broker();
   const bool has_inbox = !broker || std::ranges::count(broker->features(), kInboxFeature) > 0;
-  const boost::json::object config{
+  boost::json::object config{
       {"version", Version()},
       {"features", {{"message_bus", options_.bus_enabled}, {"notifications", has_inbox}}},
       {"messagebus_keepalive_seconds",
@@ -97,7 +117,12 @@ void Routes::ServeConfig(const Request& request) const {
       {"notifications_retention_days",
        broker ? broker->notifications_retention_days() : kDefaultRetentionDays},
   };
-  request.Respond(JsonResponse(http::status::ok, boost::json::serialize(config)));
+  if (!options_.sign_in.csrf_cookie.empty()) config["csrf_cookie"] = options_.sign_in.csrf_cookie;
+  HttpResponse response = JsonResponse(http::status::ok, boost::json::serialize(config));
+  // The client times its refresh by this, since a device's own clock may be far out.
+  response.set(http::field::date,
+               absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::Now(), absl::UTCTimeZone()));
+  request.Respond(std::move(response));
 }
 
 }  // namespace belfry

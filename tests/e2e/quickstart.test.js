@@ -2,32 +2,19 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { randomInt } from "node:crypto";
-import { mkdtempSync, realpathSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { Cluster } from "../support/cluster.js";
 import { Process, ROOT, installed } from "../support/process.js";
+import { startScript } from "../support/run.js";
 
 const skip = !installed("grpcurl") && "grpcurl is not installed";
 const run = async (...command) => (await promisify(execFile)(command[0], command.slice(1))).stdout;
 
 test("the commands that scripts/run prints deliver an event", { skip }, async (t) => {
-  const data = mkdtempSync(join(tmpdir(), "belfry-test-"));
-  const port = randomInt(20_000, 30_000);
-  const script = new Process([join(ROOT, "scripts/run")], {
-    BELFRY_DATA_DIR: data,
-    BELFRY_BROKER_PORT: port,
-    BELFRY_GATEWAY_PORT: port + 10,
-  });
-  t.after(async () => {
-    await script.kill("SIGTERM");
-    rmSync(realpathSync(join(data, "postgres")), { recursive: true });
-    rmSync(data, { recursive: true });
-  });
-  const [, listen] = await script.logged(/^ {2}(npx .*)$/m, 600_000);
+  const { script, port } = await startScript(t);
+  const [, listen] = await script.logged(/^ {2}(npx .*)$/m);
   const [, publish] = await script.logged(/^ {2}(\S*grpcurl .*)$/m);
 
   // From tests/, npx finds the copy that is installed there.
@@ -43,6 +30,7 @@ test("the commands that scripts/run prints deliver an event", { skip }, async (t
   assert.equal(await script.kill("SIGINT"), 0);
   await assert.rejects(fetch(`http://127.0.0.1:${port + 1}/healthz`));
   await assert.rejects(fetch(`http://127.0.0.1:${port + 11}/healthz`));
+  await assert.rejects(fetch(`http://127.0.0.1:${port + 12}/`));
 });
 
 test("reflection and health need no key", { skip }, async (t) => {

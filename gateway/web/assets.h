@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+namespace belfry {
+
+// A file that is built into the gateway.
+struct Asset {
+  std::string_view path;
+  std::string_view content_type;
+  std::string_view etag;
+  std::string_view body;
+};
+
+// Null if there is none.
+const Asset* FindAsset(std::string_view path);
+
+}  // namespace belfry

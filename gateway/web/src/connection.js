@@ -1,0 +1,224 @@
+// The rules:
+//
+// 1. Each attempt reads /api/config, gets a new ticket, opens a socket and asks for its session.
+// 2. A failure is followed by a backoff, and 20 in a row by `failed`. A socket that has lasted a
+//    few seconds clears the count.
+// 3. Becoming visible or going online tries again at once, with a clear count.
+// 4. `removed` ends only by `reconnect`, and `closed` never.
+
+import { TICKET_PREFIX } from "./api.js";
+import { BelfryError, toBelfryError } from "./errors.js";
+import { watchPage } from "./page.js";
+import { Socket } from "./socket.js";
+import { ANSWER_MS, MAX_FAILURES, Timer, backoff } from "./timing.js";
+
+/**
+ * @typedef {"connecting" | "connected" | "reconnecting" | "hidden" | "failed" | "disabled"
+ *   | "removed" | "closed"} State
+ */
+
+/**
+ * @typedef {{connection: string, user: string | null, admin: boolean, expires_at: string}} Session
+ */
+
+/**
+ * @typedef {object} ConnectionOptions
+ * @property {number | false} [hiddenGraceMs] How long a hidden tab keeps its socket: 60,000 by
+ *   default, and for good if false.
+ * @property {new (url: string, protocol: string) => any} [WebSocket] In place of the global one,
+ *   which Node has from version 22.
+ */
+
+/**
+ * @typedef {object} Hooks
+ * @property {(socket: Socket) => void} opened Comes before the state changes.
+ * @property {(state: State) => void} state
+ */
+
+const STABLE_MS = 3000;
+const REFRESH_LEAD_MS = 60_000;
+const REMOVED = 4003;
+
+/** Keeps a socket open and signed in. */
+export class Connection {
+  /** @type {State} */
+  state = "connecting";
+  /** @type {Session | null} */
+  session = null;
+  #api;
+  #hooks;
+  #WebSocket;
+  #stopWatching;
+  /** @type {Socket | undefined} */
+  #socket;
+  /** Counts attempts, so that one which has been given up can tell. */
+  #attempt = 0;
+  #failures = 0;
+  /** For the next attempt, or for the next refresh. */
+  #timer = new Timer();
+  /** @type {Set<() => void>} */
+  #waiting = new Set();
+
+  /**
+   * @param {import("./api.js").Api} api
+   * @param {ConnectionOptions} options
+   * @param {Hooks & import("./socket.js").Receiver} hooks
+   */
+  constructor(api, { hiddenGraceMs = 60_000, WebSocket = globalThis.WebSocket }, hooks) {
+    if (!WebSocket) throw new TypeError("this runtime has no WebSocket; pass one as an option");
+    this.#api = api;
+    this.#hooks = hooks;
+    this.#WebSocket = WebSocket;
+    this.#stopWatching = watchPage(hiddenGraceMs, {
+      away: () => ["removed", "disabled"].includes(this.state) || this.#rest("hidden"),
+      back: () => this.#wake(),
+      online: () => this.state === "hidden" || this.#wake(),
+      offline: () => this.#socket?.probe(),
+    });
+    this.#connect();
+  }
+
+  reconnect() {
+    if (this.state === "closed") return;
+    this.#failures = 0;
+    this.#connect();
+    if (!["connecting", "disabled"].includes(this.state)) this.#enter("reconnecting");
+  }
+
+  close() {
+    this.#stopWatching();
+    this.#rest("closed");
+    this.#api.abort();
+  }
+
+  /**
+   * Runs `use` now, or once the socket that is on its way has opened. Calls keep their order.
+   * @template Result
+   * @param {(socket: Socket) => Result | Promise<Result>} use
+   * @returns {Promise<Result>}
+   */
+  withSocket(use) {
+    return new Promise((resolve, reject) => {
+      const timer = new Timer();
+      const run = async () => {
+        if (this.#socket && this.state === "connected") return use(this.#socket);
+        throw new BelfryError("disconnected", { detail: `the connection is ${this.state}` });
+      };
+      const finish = () => {
+        timer.stop();
+        this.#waiting.delete(finish);
+        run().then(resolve, reject);
+      };
+      if (!this.#onItsWay) return finish();
+      this.#waiting.add(finish);
+      timer.start(ANSWER_MS, finish);
+    });
+  }
+
+  get #onItsWay() {
+    return this.state === "connecting" || this.state === "reconnecting";
+  }
+
+  #wake() {
+    if (this.state === "connected") this.#socket?.probe();
+    else if (this.state !== "removed") this.reconnect();
+  }
+
+  async #connect() {
+    const attempt = this.#giveUp();
+    try {
+      const config = await this.#api.config({ again: true });
+      if (attempt !== this.#attempt) return;
+      if (!config.features.message_bus) return this.#rest("disabled");
+      const ticket = await this.#api.ticket();
+      if (attempt === this.#attempt) this.#open(ticket, config.messagebus_keepalive_seconds * 1000);
+    } catch (error) {
+      if (attempt === this.#attempt) this.#retry(toBelfryError(error, "connecting"));
+    }
+  }
+
+  /**
+   * @param {string} ticket
+   * @param {number} keepaliveMs
+   */
+  #open(ticket, keepaliveMs) {
+    // The runtime's own complaint would quote it.
+    if (!/^[\w-]+$/.test(ticket)) throw new Error("getTicket gave something that is not a ticket");
+    let openedAt = Infinity;
+    /** @type {import("./socket.js").Reply} */
+    const onSession = (error, session) => {
+      if (error) return;
+      openedAt = Date.now();
+      this.session = session;
+      this.#planRefresh(socket, session);
+      this.#hooks.opened(socket);
+      this.#enter("connected");
+    };
+    const ws = new this.#WebSocket(this.#api.socketUrl, TICKET_PREFIX + ticket);
+    const socket = new Socket(ws, keepaliveMs, {
+      ...this.#hooks,
+      open: () => socket.request("rt.session", {}, onSession),
+      lost: (error) => {
+        if (error.code === REMOVED) return this.#rest("removed");
+        if (Date.now() - openedAt >= STABLE_MS) this.#failures = 0;
+        this.#retry(error);
+      },
+    });
+    this.#socket = socket;
+  }
+
+  /**
+   * A refresh that fails, or gains nothing, is tried again halfway to the end.
+   * @param {Socket} socket
+   * @param {Session} session
+   */
+  #planRefresh(socket, session) {
+    const left = Date.parse(session.expires_at) - Date.now() - this.#api.skewMs;
+    if (!(left > 500)) return;
+    const lead = Math.min(REFRESH_LEAD_MS, left / 2) * (1 + Math.random() / 4);
+    this.#timer.start(left - lead, async () => {
+      let renewed = session;
+      try {
+        await socket.call("rt.refresh", { ticket: await this.#api.ticket({ fresh: true }) });
+        renewed = await socket.call("rt.session", {});
+      } catch (error) {
+        if (socket === this.#socket) this.#hooks.error(toBelfryError(error, "refreshing"));
+      }
+      if (socket !== this.#socket) return;
+      this.session = renewed;
+      this.#planRefresh(socket, renewed);
+    });
+  }
+
+  /** @param {BelfryError} error */
+  #retry(error) {
+    const attempt = this.#giveUp();
+    const spent = ++this.#failures >= MAX_FAILURES;
+    if (!spent) this.#timer.start(backoff(this.#failures), () => this.#connect());
+    this.#enter(spent ? "failed" : "reconnecting");
+    if (attempt === this.#attempt) this.#hooks.error(error);
+  }
+
+  /** @param {State} state */
+  #rest(state) {
+    this.#giveUp();
+    this.#enter(state);
+  }
+
+  /** Drops the socket or the attempt in hand, and returns the next attempt's number. */
+  #giveUp() {
+    this.#timer.stop();
+    this.#socket?.close();
+    this.#socket = undefined;
+    this.session = null;
+    return ++this.#attempt;
+  }
+
+  /** @param {State} state */
+  #enter(state) {
+    if (this.state === state) return;
+    this.state = state;
+    if (!this.#onItsWay) for (const finish of this.#waiting) finish();
+    this.#hooks.state(state);
+  }
+}

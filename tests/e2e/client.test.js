@@ -1,0 +1,218 @@
+// MessageBusClient's subscriptions and publishing, in Node.
+
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import WebSocket from "ws";
+import { MessageBusClient } from "../../gateway/web/src/index.js";
+import { backoff } from "../../gateway/web/src/timing.js";
+import { newFolder } from "../support/access.js";
+import { Authorizer } from "../support/authorizer.js";
+import { Cluster, token } from "../support/cluster.js";
+import { NAMESPACES } from "../support/files.js";
+import { eventually } from "../support/process.js";
+import { range } from "../support/traffic.js";
+
+async function start(t, gateway) {
+  const authorizer = await Authorizer.start(t, "http");
+  const cluster = await Cluster.start(t, {
+    broker: { ...NAMESPACES, ...authorizer.settings },
+    gateway,
+  });
+  const connect = (options) => {
+    const getToken = () => token({ role: "admin" });
+    const bus = new MessageBusClient({
+      url: cluster.gateway.url,
+      getToken,
+      WebSocket,
+      staleJitterMs: 20,
+      ...options,
+    });
+    cluster.onStop(() => bus.close());
+    return bus;
+  };
+  return { cluster, authorizer, connect, bus: connect() };
+}
+
+/** Resolves, once the topic is live, to the list that its events collect in. */
+const listen = (bus, topic, options) =>
+  new Promise((resolve, onError) => {
+    const events = [];
+    events.release = bus.subscribe(topic, (event) => events.push(event), {
+      onLive: () => resolve(events),
+      onError,
+      ...options,
+    });
+  });
+
+function collect(bus, name) {
+  const values = [];
+  bus[name]((value) => values.push(value));
+  return values;
+}
+
+const arrival = (list, count = 1) =>
+  eventually(() => list.length >= count && [...list], `${count} to arrive`);
+
+test("subscriptions are counted, and a UUID is one topic in either case", async (t) => {
+  const { cluster, bus } = await start(t);
+  const id = randomUUID();
+  const [first, second] = [
+    await listen(bus, `chat:${id}`),
+    await listen(bus, `chat:${id.toUpperCase()}`),
+  ];
+  first.release();
+  first.release();
+  await cluster.backend.publish(`chat:${id}`, { n: 1 });
+  assert.deepEqual(await arrival(second), [{ topic: `chat:${id}`, event: "tick", data: { n: 1 } }]);
+  assert.equal(first.length, 0);
+  second.release();
+  await cluster.expectStats({ subscriptions: 0, connections: 1 });
+  bus.subscribe("job:a", () => {})();
+  await listen(bus, "job:a");
+  await cluster.expectStats({ subscriptions: 1 });
+});
+
+test("it publishes text and binary in order, even before the socket has opened", async (t) => {
+  const { bus, connect } = await start(t);
+  const heard = [];
+  bus.onEvent(({ event, data }) => event === "client-n" && heard.push(data));
+  await listen(bus, "room:é", {
+    onBinary: ({ data, fromClient }) => heard.push([...data, fromClient]),
+  });
+  const other = connect();
+  const errors = collect(other, "onError");
+  other.subscribe("room:é", () => {});
+  const [published, , , { count }] = await Promise.all([
+    other.publish("room:é", "client-n", 1, { excludeSelf: true, report: true }),
+    other.publishBinary("room:é", new Uint8Array([9, 2, 3, 9]).subarray(1, 3)),
+    other.publish("room:é", "client-n", 4),
+    other.members("room:é"),
+  ]);
+  assert.deepEqual([published.delivery.sent, count], [1, 2]);
+  assert.deepEqual(await arrival(heard, 3), [1, [2, 3, true], 4]);
+  await assert.rejects(other.publish("room:b", "client-n"), {
+    reason: "no_edit",
+    code: -32007,
+    topic: "room:b",
+  });
+  await other.publishBinary("room:b", new ArrayBuffer(1));
+  assert.equal((await arrival(errors))[0].reason, "no_edit");
+});
+
+test("a passing refusal is retried, and onReconnect waits for it", async (t) => {
+  const { cluster, authorizer, bus } = await start(t);
+  const topic = newFolder();
+  authorizer.rights.set(`ada ${topic}`, "r");
+  const events = await listen(bus, topic);
+  const [reconnects, stale] = [collect(bus, "onReconnect"), collect(bus, "onStale")];
+  const isStale = () => stale.some(({ topics }) => topics.includes(topic));
+  authorizer.hook = () => Promise.reject(new Error());
+  bus.reconnect();
+  await arrival(authorizer.batches, 3);
+  assert.deepEqual([bus.state, reconnects.length, isStale()], ["connected", 0, false]);
+  authorizer.hook = () => {};
+  await arrival(reconnects);
+  await cluster.backend.publish(topic);
+  await arrival(events);
+  await eventually(isStale, "onStale");
+});
+
+test("more topics than the rate limit allows at once all come, and all go", async (t) => {
+  const { cluster, bus } = await start(t, { MAX_REQUESTS_PER_SECOND: 20 });
+  const all = await Promise.all(range(60, (i) => listen(bus, `job:${i}`)));
+  for (const { release } of all) release();
+  await cluster.expectStats({ subscriptions: 0 });
+});
+
+test("a refusal and a revocation are final, also one that happened while away", async (t) => {
+  const { cluster, authorizer, bus } = await start(t);
+  await assert.rejects(listen(bus, "doc:a"), { reason: "no_read", passing: false });
+  authorizer.rights.set("ada doc:a", "r").set("ada doc:b", "r");
+  const [old] = [await listen(bus, "doc:a"), await listen(bus, "doc:b")];
+  const revoked = collect(bus, "onRevoked");
+  await cluster.backend.call("Unsubscribe", { connection: bus.session.connection, topic: "doc:a" });
+  await arrival(revoked);
+  authorizer.rights.delete("ada doc:b");
+  bus.reconnect();
+  assert.deepEqual(await arrival(revoked, 2), [
+    { topic: "doc:a", reason: "unsubscribed" },
+    { topic: "doc:b", reason: "grant_revoked" },
+  ]);
+  await cluster.expectStats({ subscriptions: 0, connections: 1 });
+  const again = await listen(bus, "doc:a");
+  old.release();
+  await cluster.backend.publish("doc:a");
+  await eventually(() => again.some(({ event }) => event === "tick"), "the event");
+});
+
+test("getTicket is asked for each attempt, and may give any of its forms", async (t) => {
+  const { cluster, connect } = await start(t);
+  const forms = [
+    (it) => it,
+    (it) => it.ticket,
+    (it) => it.subprotocol,
+    () => Promise.reject(new Error()),
+  ];
+  const getTicket = async () =>
+    forms.pop()(await cluster.backend.call("MintTicket", { guest: true }));
+  const bus = connect({ getToken: undefined, getTicket });
+  const reconnects = collect(bus, "onReconnect");
+  await listen(bus, "lobby:a");
+  for (const count of [1, 2]) {
+    bus.reconnect();
+    await arrival(reconnects, count);
+  }
+  assert.deepEqual([forms.length, bus.session.user], [0, null]);
+});
+
+test("a handler that throws stops no other", async (t) => {
+  const { cluster, bus } = await start(t);
+  const reported = t.mock.method(console, "error", () => {});
+  bus.subscribe("job:a", () => assert.fail("on purpose"));
+  const events = await listen(bus, "job:a");
+  await cluster.backend.publish("job:a");
+  await arrival(events);
+  assert.equal(reported.mock.callCount(), 1);
+});
+
+test("after a broker restart, clients are told to refetch at different times", async (t) => {
+  const { cluster, connect } = await start(t);
+  const times = [];
+  for (const bus of range(30, () => connect({ staleJitterMs: undefined }))) {
+    await listen(bus, "job:a");
+    bus.onStale(({ topics }) => topics.includes("job:a") && times.push(Date.now()));
+  }
+  await cluster.broker.kill();
+  await cluster.startBroker();
+  await arrival(times, 30);
+  assert.ok(times.at(-1) - times[0] > 1000);
+});
+
+test("close ends everything, at any stage", async (t) => {
+  const { cluster, bus, connect } = await start(t);
+  await listen(bus, "job:a");
+  const hanging = connect({ getToken: () => new Promise(() => {}) });
+  for (const client of [bus, hanging, connect()]) {
+    const waiting = client.members("room:a");
+    client.close();
+    await assert.rejects(waiting, { reason: "disconnected" });
+    client.reconnect();
+  }
+  await sleep(300);
+  await cluster.expectStats({ connections: 0 }, 0);
+});
+
+test("the backoff is jittered, and grows from 250 ms to 30 s", () => {
+  for (const [failures, least, most] of [
+    [1, 250, 500],
+    [3, 1000, 2000],
+    [7, 15_000, 30_000],
+    [5000, 15_000, 30_000],
+  ]) {
+    const delays = range(100, () => backoff(failures));
+    assert.ok(delays.every((delay) => delay >= least && delay <= most));
+    assert.ok(new Set(delays).size > 90);
+  }
+});
