@@ -194,6 +194,25 @@ test("older pages are shown on request, and all can be marked", async (t) => {
   assert.equal(await page.locator("li.unread").count(), 0);
 });
 
+test("it reopens at the top, deletes once for a double click, and closes behind the focus", async (t) => {
+  const { page } = await opened(
+    t,
+    range(40, (n) => notice("ada", { title: n })),
+  );
+  await page.evaluate(() => {
+    bell.templates = undefined;
+    bell.after(document.createElement("input"));
+  });
+  await page.keyboard.press("End");
+  for (let i = 0; i < 3; i++) await page.keyboard.press("Tab");
+  await becomes(page, () => document.activeElement.tagName, "INPUT");
+  assert.equal(await page.getByRole("dialog").count(), 0);
+  await page.locator(".bell").click();
+  await becomes(page, () => bell.shadowRoot.querySelector(".scroll").scrollTop, 0);
+  await page.getByRole("button", { name: "Delete: 39" }).dblclick();
+  assert.equal(await page.locator("li").count(), 39);
+});
+
 for (const [colorScheme, background] of [
   ["light", "rgb(255, 255, 255)"],
   ["dark", "rgb(30, 33, 43)"],

@@ -165,3 +165,23 @@ test("subscribe keeps the contracts of Svelte and React", async (t) => {
   await notify(cluster, "ada");
   await becomes(page, () => [bus.notifications.unread, window.snapshots.at(-1).unread], [2, 1]);
 });
+
+test("where WebSockets are blocked, the badge is polled", async (t) => {
+  const cluster = await startForPages(t);
+  const prepare = async (blank) => {
+    await blank.clock.install();
+    await blank.evaluate(
+      () =>
+        void (window.WebSocket = class {
+          constructor() {
+            throw new Error("blocked");
+          }
+        }),
+    );
+  };
+  const page = await openTab(t, cluster, { prepare, state: "reconnecting" });
+  await becomes(page, () => bus.notifications.getSnapshot().loaded, true);
+  await notify(cluster, "ada");
+  await page.clock.fastForward(60_000);
+  await becomes(page, counts, [1, 1, false]);
+});

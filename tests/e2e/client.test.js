@@ -167,6 +167,46 @@ test("getTicket is asked for each attempt, and may give any of its forms", async
   assert.deepEqual([forms.length, bus.session.user], [0, null]);
 });
 
+test("refetch comes at first and when stale, and notices keep the caller's spelling", async (t) => {
+  const { cluster, bus } = await start(t);
+  const topic = `chat:${randomUUID().toUpperCase()}`;
+  const [fetches, stale, gaps, revoked] = [
+    [],
+    ...["onStale", "onGap", "onRevoked"].map((name) => collect(bus, name)),
+  ];
+  await listen(bus, topic, { refetch: () => fetches.push(1) });
+  assert.equal(fetches.length, 1);
+  await cluster.broker.kill();
+  await cluster.startBroker();
+  await arrival(fetches, 2);
+  await cluster.backend.call("Unsubscribe", { connection: bus.session.connection, topic });
+  assert.equal((await arrival(revoked))[0].topic, topic);
+  assert.ok(
+    stale.some(({ topics }) => topics.includes(topic)) && gaps.some((gap) => gap.topic === topic),
+  );
+});
+
+test("half an emoji is mended, and a huge topic is refused, without harm to the socket", async (t) => {
+  const { bus } = await start(t);
+  const half = "🔔".slice(0, 1);
+  const events = await listen(bus, `chat:🔔${half}`);
+  const states = collect(bus, "onState");
+  await assert.rejects(listen(bus, `chat:${"x".repeat(80_000)}`), { reason: "topic_too_long" });
+  await bus.publish(`chat:🔔${half}`, "client-x", [half, "\\ud83d"]);
+  assert.deepEqual((await arrival(events))[0].data, ["\ufffd", "\\ud83d"]);
+  assert.deepEqual(states, []);
+});
+
+test("switching between full sets of topics loses none to the limits", async (t) => {
+  const { cluster, bus } = await start(t);
+  await listen(bus, "job:first").then(({ release }) => release());
+  for (const set of ["a", "b", "c"]) {
+    const all = await Promise.all(range(128, (i) => listen(bus, `job:${set}${i}`)));
+    if (set !== "c") all.forEach(({ release }) => release());
+  }
+  await cluster.expectStats({ subscriptions: 128 });
+});
+
 test("a handler that throws stops no other", async (t) => {
   const { cluster, bus } = await start(t);
   const reported = t.mock.method(console, "error", () => {});
@@ -198,6 +238,7 @@ test("close ends everything, at any stage", async (t) => {
     const waiting = client.members("room:a");
     client.close();
     await assert.rejects(waiting, { reason: "disconnected" });
+    await assert.rejects(client.notifications.markAllRead(), { reason: "closed" });
     client.reconnect();
   }
   await sleep(300);

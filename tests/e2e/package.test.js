@@ -56,6 +56,7 @@ test("its declarations narrow events by name, and catch mistakes", async () => {
      });
      // @ts-expect-error
      bus.publish("a", "unprefixed");
+     document.querySelector("belfry-bell")!.client = bus;
      const share: Payloads["share_granted"] = bus.notifications.items[0].payload;
      share.resource_name satisfies string | null;
      bus.notifications.subscribe(({ unread }) => unread satisfies number);`,

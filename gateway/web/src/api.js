@@ -35,6 +35,7 @@ export class Api {
   skewMs = 0;
   #options;
   #base;
+  #closed = false;
   /** @type {Promise<Config> | undefined} */
   #config;
   /** @type {Set<AbortController>} */
@@ -109,7 +110,9 @@ export class Api {
     }
   }
 
-  abort() {
+  /** Fails every request, from now on too. */
+  close() {
+    this.#closed = true;
     for (const controller of this.#underWay) controller.abort(new BelfryError("closed"));
   }
 
@@ -134,6 +137,7 @@ export class Api {
    * @returns {Promise<Result>}
    */
   #bounded(doing, work) {
+    if (this.#closed) return Promise.reject(new BelfryError("closed"));
     const controller = new AbortController();
     const { signal } = controller;
     const timer = new Timer();

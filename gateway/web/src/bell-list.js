@@ -122,7 +122,11 @@ export class BellList {
         () => owner.markRead(row),
         icon("check"),
       ),
-      button({ class: "tool", ...named(labels.delete) }, () => owner.delete(row), icon("cross")),
+      button(
+        { class: "tool", ...named(labels.delete) }, // After the first click of two, another row is under the pointer.
+        (click) => click.detail < 2 && owner.delete(row),
+        icon("cross"),
+      ),
     );
     this.#items.set(row.id, item);
     return item;

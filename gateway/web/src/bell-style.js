@@ -85,7 +85,7 @@ time { display: block; margin-top: 2px; font-size: 0.86em; }
 }
 .toast { margin-top: 8px; padding: 12px 16px; cursor: pointer; }
 @media (prefers-reduced-motion: no-preference) {
-  .toast { animation: toast 4s both; }
+  .toast:last-child { animation: toast 4s both; }
 }
 @keyframes toast {
   0% { opacity: 0; translate: 0 12px; }

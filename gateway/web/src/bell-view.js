@@ -97,7 +97,16 @@ export class BellView {
     this.#panel.addEventListener("beforetoggle", ({ newState }) =>
       this.#onToggle(newState === "open"),
     );
-    this.#panel.addEventListener("toggle", () => this.#isOpen && this.#panel.focus());
+    this.#panel.addEventListener("toggle", () => {
+      if (!this.#isOpen) return;
+      this.#panel.focus();
+      this.#list.element.parentElement?.scrollTo(0, 0);
+    });
+    // It must not cover what the keyboard has moved on to.
+    this.#panel.addEventListener("focusout", ({ relatedTarget: next }) => {
+      const outside = next instanceof Node && next !== this.#button && !this.#panel.contains(next);
+      if (outside) this.#panel.togglePopover(false);
+    });
     this.#panel.addEventListener("keydown", (event) => this.#list.onKey(event));
     const follow = () => this.#isOpen && this.#place();
     addEventListener("resize", follow, { signal });
@@ -226,6 +235,8 @@ export class BellView {
     if (this.#isOpen) return; // The row is in sight.
     this.#toasts.append(toast);
     if (this.#toasts.children.length > MAX_TOASTS) this.#toasts.firstElementChild?.remove();
+    // Showing it afresh puts it above any dialog that has opened since.
+    this.#toasts.togglePopover(false);
     this.#toasts.togglePopover(true);
   }
 }

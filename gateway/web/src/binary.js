@@ -10,6 +10,9 @@ const FROM_CLIENT = 2;
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 
+/** @param {string} topic */
+export const isTooLong = (topic) => encoder.encode(topic).length > 255;
+
 /**
  * @param {string} topic
  * @param {ArrayBuffer | ArrayBufferView} data
@@ -19,7 +22,7 @@ const decoder = new TextDecoder();
 export function encodeBinary(topic, data, excludeSelf) {
   if (typeof data?.byteLength !== "number") throw new TypeError("data must be bytes");
   const name = encoder.encode(topic);
-  if (name.length > 255) throw new BelfryError("topic_too_long", { topic });
+  if (isTooLong(topic)) throw new BelfryError("topic_too_long", { topic });
   const bytes = ArrayBuffer.isView(data)
     ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength)
     : new Uint8Array(data);

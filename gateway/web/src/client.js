@@ -112,7 +112,7 @@ export class MessageBusClient {
    * @returns {() => void} Its release. The last release of a topic unsubscribes.
    */
   subscribe(topic, handler, options = {}) {
-    return this.#subscriptions.add(topic, { ...options, onEvent: handler });
+    return this.#subscriptions.add({ ...options, name: topic, onEvent: handler });
   }
 
   /**
@@ -250,7 +250,7 @@ export class MessageBusClient {
     } else if (method === "rt.gap") {
       this.#markStale(params.topic);
       this.#subscriptions.tell(params.topic, (holder) => holder.onLive?.());
-      this.#on.gap.emit(params);
+      this.#on.gap.emit({ ...params, topic: this.#subscriptions.spellings(params.topic)[0] });
     } else if (method === "rt.revoked") {
       this.#stale.delete(params.topic);
       this.#subscriptions.revoke(params);
@@ -268,8 +268,10 @@ export class MessageBusClient {
 
   #announceStale() {
     this.#staleTimer.stop();
-    const topics = [...this.#stale];
+    const stale = [...this.#stale];
     this.#stale.clear();
+    const topics = stale.flatMap((topic) => this.#subscriptions.spellings(topic));
+    for (const topic of stale) this.#subscriptions.tell(topic, (holder) => holder.refetch?.());
     if (topics.length > 0) this.#on.stale.emit({ topics });
   }
 

@@ -88,7 +88,7 @@ export class Connection {
   close() {
     this.#stopWatching();
     this.#rest("closed");
-    this.#api.abort();
+    this.#api.close();
   }
 
   /**

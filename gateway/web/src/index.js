@@ -13,6 +13,7 @@ export { NotificationsStore } from "./store.js";
 /** @typedef {import("./catalogue.js").Payloads} Payloads */
 /** @typedef {import("./store.js").Notification} Notification */
 /** @typedef {import("./store.js").Snapshot} NotificationsSnapshot */
+/** @typedef {import("./elements.js").BellOpenEvent} BellOpenEvent */
 /** @typedef {import("./templates.js").Template} Template */
 /**
  * @template {object} [Own={}]

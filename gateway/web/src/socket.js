@@ -16,6 +16,16 @@ const PROBE_MS = 5000;
 /** @param {{code: number, message: string, data?: {topic?: string, detail?: string}}} error */
 const fromRpc = ({ code, message, data }) => new BelfryError(message, { ...data, code });
 
+/**
+ * Half of a surrogate pair, as text has that was cut in an emoji, becomes U+FFFD, as it would in
+ * any other of the browser's ways to send text. The gateway could not read it.
+ * @param {object} message
+ */
+const toJson = (message) =>
+  JSON.stringify(message).replace(/\\(?:(ud[89a-f]..)|.)/g, (escape, half) =>
+    half ? "\ufffd" : escape,
+  );
+
 /** JSON-RPC over one WebSocket, for as long as that answers. */
 export class Socket {
   #ws;
@@ -60,7 +70,7 @@ export class Socket {
   request(method, params, reply = () => {}) {
     if (this.#ended) return reply(new BelfryError("disconnected"));
     const id = ++this.#lastId;
-    this.#ws.send(JSON.stringify({ jsonrpc: "2.0", id, method, params }));
+    this.#ws.send(toJson({ jsonrpc: "2.0", id, method, params }));
     this.#waiting.set(id, reply);
   }
 
@@ -70,9 +80,12 @@ export class Socket {
    * @returns {Promise<any>}
    */
   call(method, params) {
-    return new Promise((resolve, reject) =>
-      this.request(method, params, (error, result) => (error ? reject(error) : resolve(result))),
-    );
+    // What the gateway cannot parse, it cannot answer by its id.
+    const timer = new Timer();
+    return new Promise((resolve, reject) => {
+      timer.start(ANSWER_MS, () => reject(new BelfryError("unavailable", { detail: "no answer" })));
+      this.request(method, params, (error, result) => (error ? reject(error) : resolve(result)));
+    }).finally(() => timer.stop());
   }
 
   /** @param {Uint8Array} frame */

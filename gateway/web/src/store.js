@@ -36,6 +36,8 @@ import { MAX_FAILURES, Timer, backoff } from "./timing.js";
 const PAGE = 50;
 const MAX_PAGE = 500;
 const POLL_MS = 60_000;
+/** States in which no poke comes, though HTTP may work. */
+const UNPOKED = ["disabled", "reconnecting", "failed"];
 const BEGINNING = "1970-01-01T00:00:00.000000Z";
 
 /**
@@ -81,14 +83,15 @@ export class NotificationsStore {
     this.#api = api;
     const sync = () => void this.refresh().catch(() => {});
     /** @param {string} topic */
-    const isOwn = (topic) => topic === `user:${client.session?.user}:notifications`;
+    const isOwn = (topic) =>
+      topic.toLowerCase() === `user:${client.session?.user}:notifications`.toLowerCase();
     client.onEvent(({ topic, event }) => {
       if (!isOwn(topic)) return;
       if (event === "notification_received") this.refreshDelta().catch(() => {});
       if (event === "notifications_changed") sync();
     });
     client.onStale(({ topics }) => topics.some(isOwn) && sync());
-    const syncIfAlone = () => client.state === "disabled" && sync();
+    const syncIfAlone = () => UNPOKED.includes(client.state) && sync();
     const stopWatching = watchPage(false, { back: syncIfAlone, online: syncIfAlone });
     let first = client.state === "connecting";
     client.onState((state) => {
@@ -206,7 +209,6 @@ export class NotificationsStore {
    * @returns {Promise<Page>}
    */
   async #list(query) {
-    if (this.#client.state === "closed") throw new BelfryError("closed");
     if (!(await this.#api.config()).features.notifications) {
       throw new BelfryError("no_storage", { detail: "the broker has no database" });
     }
@@ -256,13 +258,13 @@ export class NotificationsStore {
     return result;
   }
 
-  /** Sets the next read that no poke will ask for: after a failure, or while the bus is off. */
+  /** Sets the next read that no poke will ask for: after a failure, or without a socket. */
   #plan() {
     this.#timer.stop();
     const { state } = this.#client;
     if (["closed", "removed", "hidden"].includes(state)) return;
     const failed = this.#failures > 0 && this.#held.error?.reason !== "no_storage";
-    if (!failed && state !== "disabled") return;
+    if (!failed && !UNPOKED.includes(state)) return;
     const delay = failed && this.#failures < MAX_FAILURES ? backoff(this.#failures) : POLL_MS;
     this.#timer.start(delay, () =>
       isHidden() && !failed ? this.#plan() : this.refresh().catch(() => {}),
@@ -286,18 +288,20 @@ export class NotificationsStore {
    */
   async #write(method, path, change) {
     this.#changes.add(change);
-    this.#update();
+    this.#shown = { ...this.#shown, ...change(this.#shown) };
+    this.#listeners.emit(this.#shown);
     try {
       await this.#api.request(method, `/api/notifications${path}`);
       // A read that is under way may be from before the change, and must land first.
       await this.#inTurn(() => {
         this.#changes.delete(change);
-        this.#update(change(this.#held));
+        this.#held = { ...this.#held, ...change(this.#held) };
       });
     } finally {
       if (this.#changes.delete(change)) this.#update();
     }
-    await this.refresh().catch(() => {});
+    // With a socket, the change's own poke does this.
+    if (this.#client.state !== "connected") await this.refresh().catch(() => {});
   }
 
   /** @param {Partial<Snapshot>} [news] */

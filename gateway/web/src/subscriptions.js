@@ -1,17 +1,19 @@
+import { isTooLong } from "./binary.js";
+import { BelfryError } from "./errors.js";
 import { guarded } from "./listeners.js";
 import { Timer, backoff } from "./timing.js";
 
-/** @typedef {import("./errors.js").BelfryError} BelfryError */
-
 /**
  * @typedef {object} SubscribeOptions
- * @property {() => void} [onLive] Each time that delivery starts: at first, and after a reconnect
- *   or a gap. What you fetch from then on misses nothing.
+ * @property {() => void} [refetch] Once the topic is first live, and then whenever it is stale.
+ *   What you fetch here misses nothing.
+ * @property {() => void} [onLive] Each time that delivery starts, without jitter: at first, and
+ *   after a reconnect or a gap.
  * @property {(event: import("./binary.js").BinaryEvent) => void} [onBinary]
  * @property {(error: BelfryError) => void} [onError] The topic was refused, for good.
  */
 
-/** @typedef {SubscribeOptions & {onEvent: (event: any) => void}} Holder */
+/** @typedef {SubscribeOptions & {onEvent: (event: any) => void, name: string, started?: boolean}} Holder */
 
 /**
  * @typedef {object} Entry
@@ -38,13 +40,23 @@ const ID_IN_TOPIC = new RegExp(`^(?:([^:]+:)(${UUID})$|(user:)(${UUID})(?=:[a-z]
  * @param {string} topic
  */
 const canonical = (topic) =>
-  topic.replace(ID_IN_TOPIC, (found) => found.slice(0, -36) + found.slice(-36).toLowerCase());
+  topic
+    .replace(/\p{Surrogate}/gu, "\ufffd")
+    .replace(ID_IN_TOPIC, (found) => found.slice(0, -36) + found.slice(-36).toLowerCase());
 
 /** What a refusal means for a topic that was held before the socket was lost. */
 const LOST_FOR = new Map([
   ["no_read", "grant_revoked"],
   ["topic_forbidden", "role_lost"],
 ]);
+
+/** @param {Holder} holder */
+function start(holder) {
+  guarded(() => holder.onLive?.());
+  if (holder.started) return;
+  holder.started = true;
+  holder.refetch?.();
+}
 
 /** The topics that the application wants, counted, and put on each socket in turn. */
 export class Subscriptions {
@@ -53,6 +65,8 @@ export class Subscriptions {
   /** @type {import("./socket.js").Socket | undefined} */
   #socket;
   #hooks;
+  /** @type {Set<Timer>} One for each topic that may still take a slot on the socket. */
+  #leaving = new Set();
 
   /** @param {Hooks} hooks */
   constructor(hooks) {
@@ -65,12 +79,20 @@ export class Subscriptions {
   }
 
   /**
-   * @param {string} name
+   * The ways in which the application has written a topic, or else the topic itself.
+   * @param {string} topic
+   */
+  spellings(topic) {
+    const holders = this.#entries.get(topic)?.holders ?? [{ name: topic }];
+    return [...new Set([...holders].map(({ name }) => name))];
+  }
+
+  /**
    * @param {Holder} holder
    * @returns {() => void}
    */
-  add(name, holder) {
-    const topic = canonical(name);
+  add(holder) {
+    const topic = canonical(holder.name);
     const known = this.#entries.get(topic);
     /** @type {Entry} */
     const entry = known ?? {
@@ -82,9 +104,15 @@ export class Subscriptions {
     };
     entry.holders.add(holder);
     this.#entries.set(topic, entry);
-    if (!known) this.#ask(topic, entry);
+    if (!known && isTooLong(topic)) {
+      const error = new BelfryError("topic_too_long", { topic: topic.slice(0, 255) });
+      this.#entries.delete(topic);
+      queueMicrotask(() => this.#refuse(topic, entry, error));
+    } else if (!known) {
+      this.#ask(topic, entry);
+    }
     if (known?.live) {
-      queueMicrotask(() => entry.holders.has(holder) && guarded(() => holder.onLive?.()));
+      queueMicrotask(() => entry.holders.has(holder) && guarded(() => start(holder)));
     }
     return () => {
       if (!entry.holders.delete(holder) || entry.holders.size > 0) return;
@@ -104,6 +132,8 @@ export class Subscriptions {
 
   detach() {
     this.#socket = undefined;
+    for (const retry of this.#leaving) retry.stop();
+    this.#leaving.clear();
     for (const entry of this.#entries.values()) {
       entry.live = false;
       entry.retry.stop();
@@ -122,9 +152,10 @@ export class Subscriptions {
   /** @param {{topic: string, reason: string}} notice */
   revoke(notice) {
     const entry = this.#entries.get(notice.topic);
+    const [topic = notice.topic] = this.spellings(notice.topic);
     // If it is not live, this is about an earlier subscription, and its own answer will follow.
     if (entry?.live) this.#remove(notice.topic, entry);
-    this.#hooks.revoked(notice);
+    this.#hooks.revoked({ ...notice, topic });
   }
 
   /**
@@ -142,7 +173,7 @@ export class Subscriptions {
   #ask(topic, entry, failures = 0) {
     this.#socket?.request("rt.subscribe", { topic }, (error) => {
       if (this.#entries.get(topic) !== entry || error?.reason === "disconnected") return;
-      if (error?.passing) {
+      if (error?.passing || (error?.reason === "sub_limit" && this.#leaving.size > 0)) {
         entry.late = true;
         return entry.retry.start(backoff(failures + 1), () =>
           this.#ask(topic, entry, failures + 1),
@@ -161,7 +192,7 @@ export class Subscriptions {
   #accept(topic, entry) {
     if (entry.wasLive || entry.late) this.#hooks.resumed(topic);
     entry.live = entry.wasLive = true;
-    this.#tell(entry, (holder) => holder.onLive?.());
+    this.#tell(entry, start);
   }
 
   /**
@@ -170,20 +201,25 @@ export class Subscriptions {
    * @param {BelfryError} error
    */
   #refuse(topic, entry, error) {
+    const [name = topic] = this.spellings(topic);
     this.#remove(topic, entry);
     const reason = entry.wasLive && LOST_FOR.get(error.reason);
-    if (reason) return this.#hooks.revoked({ topic, reason });
+    if (reason) return this.#hooks.revoked({ topic: name, reason });
     this.#tell(entry, ({ onError = this.#hooks.refused }) => onError(error));
   }
 
   /** @param {string} topic */
   #leave(topic, failures = 0) {
-    const socket = this.#socket;
-    socket?.request("rt.unsubscribe", { topic }, (error) => {
-      if (!error?.passing || error.reason === "disconnected") return;
-      const again = () =>
-        socket === this.#socket && !this.#entries.has(topic) && this.#leave(topic, failures + 1);
-      setTimeout(again, backoff(Math.min(failures + 1, 3)));
+    if (!this.#socket || this.#entries.has(topic)) return;
+    const retry = new Timer();
+    this.#leaving.add(retry);
+    this.#socket.request("rt.unsubscribe", { topic }, (error) => {
+      if (!error?.passing || error.reason === "disconnected")
+        return void this.#leaving.delete(retry);
+      retry.start(backoff(Math.min(failures + 1, 3)), () => {
+        this.#leaving.delete(retry);
+        this.#leave(topic, failures + 1);
+      });
     });
   }
 

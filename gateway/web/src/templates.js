@@ -83,7 +83,8 @@ export function describe(row, templates, route) {
   const payload = row.payload ?? {};
   /** @param {Record<string, Template>} set */
   const from = (set) => (Object.hasOwn(set, row.kind) ? set[row.kind] : undefined);
-  const template = from(templates) ?? (text(payload.title) ? general : from(BUILT_IN)) ?? general;
+  const template =
+    from(templates ?? {}) ?? (text(payload.title) ? general : from(BUILT_IN)) ?? general;
   /** @param {Wording} wording */
   const finish = ({ title, body, url }) => ({
     title: text(title),

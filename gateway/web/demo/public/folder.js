@@ -28,7 +28,9 @@ function show(folder) {
   for (const row of [...$("#folder ul").children]) {
     if (!files.some(({ id }) => id === row.id)) row.remove();
   }
-  $("#folder ul").append(...files.filter(({ id }) => !document.getElementById(id)).map(fileRow));
+  const added = files.filter(({ id }) => !document.getElementById(id));
+  $("#folder ul").append(...added.map(fileRow));
+  if (added.length > 0) $("#folder ul").scrollTop = $("#folder ul").scrollHeight;
 }
 
 /** @param {import("belfry").MessageBusClient} bus */
@@ -44,7 +46,7 @@ export function startFolder(bus) {
     if (turn !== latest) return;
     show(folder);
     if (folder)
-      release ??= bus.subscribe(`folder:${folder.id}`, reload, { onLive: reload, onError: lose });
+      release ??= bus.subscribe(`folder:${folder.id}`, reload, { refetch: reload, onError: lose });
   }
 
   function reload() {
@@ -61,7 +63,7 @@ export function startFolder(bus) {
 
   bus.onRevoked(({ topic }) => topic.startsWith("folder:") && lose());
   bus.onEvent(({ event }) => event === "notification_received" && reload());
-  bus.onStale(reload);
+  bus.onStale(() => release || reload());
   reload();
 
   onSubmit($("#folder form"), (name) => backend("addFile", { name }));
