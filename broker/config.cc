@@ -7,6 +7,7 @@
 #include "broker/bus/namespaces_file.h"
 #include "broker/db/connection.h"
 #include "common/json.h"
+#include "common/log.h"
 
 namespace belfry {
 namespace {
@@ -44,19 +45,31 @@ void ReadPermissionSources(Settings& settings, BrokerConfig& config) {
 std::span<const Setting> BrokerConfig::Table() {
   static constexpr auto kTable = std::to_array<Setting>({
       {"LISTEN", "127.0.0.1:7400", "gRPC, for backends and gateways. Keep it private."},
-      {"ADMIN_LISTEN", "127.0.0.1:7401", "/healthz and /readyz."},
+      {"ADMIN_LISTEN", "127.0.0.1:7401", "/healthz, /readyz and /metrics. Keep it private."},
       {"HTTP_LISTEN", "", "The unary calls as JSON over HTTP. Keep it private."},
-      {"API_KEYS", "", "Required. The backends' keys, comma-separated.", kSecret},
-      {"GATEWAY_KEY", "", "Required. The gateways' keys, comma-separated.", kSecret},
-      {"DATABASE_URL", "", "PostgreSQL, for grants and the inbox.", kSecret},
+      {"TLS_CERT_FILE", "",
+       "A certificate chain in PEM, which turns TLS on for LISTEN and HTTP_LISTEN."},
+      {"TLS_KEY_FILE", "", "Its private key."},
+      {"TLS_CLIENT_CA_FILE", "", "If set, callers need a certificate that this has signed."},
+      {"API_KEYS", "", "Required. The backends' keys: a list, so that they can rotate.", kSecret},
+      {"GATEWAY_KEY", "",
+       "Required. Opens the gateways' service and nothing else. A list, with no key from API_KEYS.",
+       kSecret},
+      {"DATABASE_URL", "",
+       "PostgreSQL, as postgres://user:password@host:5432/name. Without it the bus runs, calls "
+       "that need storage say so, and the built-in grants deny.",
+       kSecret},
       {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic."},
       {"AUTHORIZER_URL", "", "Your own authorizer: grpc://, grpcs://, http:// or https://."},
-      {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Required with it.", kSecret},
+      {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Both or neither.", kSecret},
       {"MAX_TOPICS_PER_CONNECTION", "128", "The two automatic topics are not counted."},
       {"MAX_SUBSCRIPTIONS", "10000000", "On this broker. Automatic topics are not counted."},
-      {"MAX_TOPIC_BYTES", "255", "In UTF-8. 255 is also the ceiling."},
+      {"MAX_TOPIC_BYTES", "255", "In UTF-8. 255 is also the ceiling. Automatic topics are exempt."},
       {"MAX_EVENT_BYTES", "65536", "The size of a body. The ceiling is 3 MiB."},
-      {"NOTIFICATIONS_RETENTION_DAYS", "30", "For read rows. Raised to 1 if lower."},
+      {"NOTIFICATIONS_RETENTION_DAYS", "30", "For rows that have been read. Raised to 1 if lower."},
+      {"DRAIN_SECONDS", "10", "After SIGTERM, how long it waits for the calls that it has begun."},
+      kLogFormat,
+      kLogLevel,
   });
   return kTable;
 }
@@ -67,6 +80,10 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
   config.admin_listen = settings.HostAndPort("ADMIN_LISTEN");
   if (!settings.Text("HTTP_LISTEN").empty())
     config.http_listen = settings.HostAndPort("HTTP_LISTEN");
+  settings.Require("TLS_CERT_FILE", "TLS_CLIENT_CA_FILE");
+  config.certificate =
+      Certificate::From(settings, {"TLS_CERT_FILE", "TLS_KEY_FILE", "TLS_CLIENT_CA_FILE"});
+  config.drain_time = std::chrono::seconds(settings.Integer("DRAIN_SECONDS", 0, 86'400));
   config.api_keys = settings.Keys("API_KEYS");
   config.gateway_keys = settings.Keys("GATEWAY_KEY");
   if (std::ranges::find_first_of(config.api_keys, config.gateway_keys) != config.api_keys.end()) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/bus/bus.h"
+#include "common/certificate.h"
 #include "common/settings.h"
 
 namespace belfry {
@@ -18,6 +19,8 @@ struct BrokerConfig {
   Address listen;
   Address admin_listen;
   std::optional<Address> http_listen;
+  std::shared_ptr<Certificate> certificate;  // Null without TLS.
+  Duration drain_time{};
   std::vector<std::string> api_keys;
   std::vector<std::string> gateway_keys;
   std::string database_url;  // These three are empty if they are not set.

@@ -1,7 +1,10 @@
+#include <spdlog/spdlog.h>
+
 #include "broker/access/built_in_authorizer.h"
 #include "broker/access/failure_isolator.h"
 #include "broker/access/remote_authorizer.h"
 #include "broker/api/access_service.h"
+#include "broker/api/bus_metrics.h"
 #include "broker/api/bus_service.h"
 #include "broker/api/grpc_server.h"
 #include "broker/api/health_service.h"
@@ -15,13 +18,38 @@
 namespace belfry {
 namespace {
 
-std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, Loop& loop) {
+std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config,
+                                          const DatabaseSource& database, Loop& loop) {
   if (!config.authorizer_url.empty()) {
     return std::make_unique<FailureIsolator>(
         NewRemoteAuthorizer(config.authorizer_url, config.authorizer_key, loop));
   }
   if (config.database_url.empty()) return std::make_unique<DenyAll>();
-  return std::make_unique<BuiltInAuthorizer>(config.database_url, loop);
+  return std::make_unique<BuiltInAuthorizer>(database, loop);
+}
+
+// Gives what has been published a moment to reach the gateways.
+void HoldUntilLinksAreWritten(Loop& loop, const Bus& bus, const Busy::Token& busy) {
+  const auto [bytes, stalled] = bus.downlinks.Backlog();
+  loop.After(std::chrono::milliseconds(10), [&loop, &bus, busy, more = bytes > 0 && stalled == 0] {
+    if (more) HoldUntilLinksAreWritten(loop, bus, busy);
+  });
+}
+
+// Another signal cuts it short.
+void Drain(Duration limit, Api& api, Loop& loop, const Bus& bus, Storage* storage) {
+  spdlog::info("draining");
+  api.StartDraining();
+  loop.Post([storage, busy = api.busy().Hold()] {
+    if (storage == nullptr) return;
+    storage->notification_outbox.Drain(busy);
+    storage->event_outbox.Drain(busy);
+  });
+  const auto idle = [&] { return api.busy().idle(); };
+  if (!AwaitUnlessStopped(limit, idle)) return;
+  if (!idle()) return spdlog::warn("DRAIN_SECONDS is over; cancelling the calls that are left");
+  loop.Post([&loop, &bus, busy = api.busy().Hold()] { HoldUntilLinksAreWritten(loop, bus, busy); });
+  AwaitUnlessStopped(std::chrono::seconds(1), idle);
 }
 
 absl::Status Run(Settings& settings) {
@@ -30,16 +58,22 @@ absl::Status Run(Settings& settings) {
   const Keyring api_keys("API_KEYS", config->api_keys);
   const Keyring gateway_keys("GATEWAY_KEY", config->gateway_keys);
 
-  HttpApi http;  // First, so that it is destroyed last.
+  Metrics metrics;
+  const DatabaseSource database(config->database_url, metrics);
+  if (config->certificate) config->certificate->Expose(metrics);
+
+  HttpApi http;  // Before all that may hold one of its calls.
   GrpcServer server;
   Loop& loop = server.loop();
   std::unique_ptr<Storage> storage;
   const auto readiness = [&] { return storage ? storage->lease.Readiness() : absl::OkStatus(); };
-  Api api(readiness);
-  const std::unique_ptr<Authorizer> authorizer = NewAuthorizer(*config, loop);
+  Api api(readiness, metrics);
+  const std::unique_ptr<Authorizer> authorizer =
+      Timed(NewAuthorizer(*config, database, loop), metrics);
   Bus bus(config->bus, *authorizer, loop);
   bus.proofs.Start(Now::Read().wall);
   loop.Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
+  ExposeBus(bus, loop, metrics);
 
   absl::Status fatal;
   if (!config->database_url.empty()) {
@@ -47,8 +81,7 @@ absl::Status Run(Settings& settings) {
       fatal = why;
       RaiseStopSignal();
     };
-    storage =
-        std::make_unique<Storage>(config->database_url, config->retention_days, loop, bus, stop);
+    storage = std::make_unique<Storage>(database, config->retention_days, loop, bus, stop);
   }
 
   AddPublishCalls(api, api_keys, loop, bus);
@@ -60,13 +93,15 @@ absl::Status Run(Settings& settings) {
   AccessService access(api, api_keys, bus, storage.get(), !config->authorizer_url.empty());
   LinkService links(api, gateway_keys, loop, bus, config->retention_days, storage != nullptr);
 
-  AdminServer admin(readiness);
-  absl::Status status = server.Start(config->listen, api);
+  AdminServer admin([&api] { return api.Readiness(); }, metrics);
+  absl::Status status = server.Start(config->listen, config->certificate, api);
   if (const auto& address = config->http_listen; address && status.ok()) {
-    status = http.Start(*address, api, loop);
+    status = http.Start(*address, config->certificate.get(), api, loop);
   }
   if (status.ok()) status = admin.Start(config->admin_listen);
-  if (status.ok()) AwaitStopSignal();
+  if (status.ok() && AwaitStopSignal() == Stop::kDrain)
+    Drain(config->drain_time, api, loop, bus, storage.get());
+  if (status.ok()) spdlog::info("stopping");
   http.Stop();
   server.Stop();
   if (storage) storage->Close();

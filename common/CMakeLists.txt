@@ -1,6 +1,7 @@
 add_library(belfry_common STATIC
   admin_server.cc
   audit.cc
+  certificate.cc
   clock.cc
   grpc_client.cc
   http_client.cc
@@ -9,9 +10,13 @@ add_library(belfry_common STATIC
   item_queue.cc
   json.cc
   listener.cc
+  log.cc
   loop.cc
+  metrics.cc
   process.cc
+  resources.cc
   settings.cc
+  stream.cc
   topic.cc
   wire.cc)
 set_source_files_properties(process.cc PROPERTIES
@@ -19,7 +24,7 @@ set_source_files_properties(process.cc PROPERTIES
 target_link_libraries(belfry_common PUBLIC
   belfry_proto PkgConfig::grpc Boost::json Boost::url spdlog::spdlog simdjson::simdjson
   absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor absl::time
-  OpenSSL::Crypto Threads::Threads PRIVATE PkgConfig::curl)
+  OpenSSL::SSL PkgConfig::grpc_core PkgConfig::prometheus Threads::Threads PRIVATE PkgConfig::curl)
 
 # What both programs link. jemalloc is much faster than glibc's malloc when threads free each
 # other's memory.

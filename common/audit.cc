@@ -1,9 +1,10 @@
 #include "common/audit.h"
 
 #include <spdlog/spdlog.h>
+#include <array>
 #include <utility>
 
-#include "common/json.h"
+#include "common/log.h"
 
 namespace belfry {
 
@@ -16,17 +17,14 @@ void Audit::Write(const Entry& entry) {
     return spdlog::warn("audit {}: over {} a second, so lines are being skipped", kind_,
                         kRate.per_second);
   }
-  std::string fields;
-  const auto add = [&](std::string_view name, std::string_view value) {
-    if (!value.empty()) fields += fmt::format(" {}={}", name, Quoted(value));
-  };
-  add("user", entry.user);
-  add("connection", entry.connection);
-  add("topic", entry.topic);
-  add("reason", entry.reason);
   limiting_ = skipped_ > 0;
-  if (limiting_) fields += fmt::format(" skipped_before={}", std::exchange(skipped_, 0));
-  spdlog::info("audit {}{}", kind_, fields);
+  const std::string skipped = limiting_ ? std::to_string(std::exchange(skipped_, 0)) : "";
+  LogFields(fmt::format("audit {}", kind_),
+            std::to_array<LogField>({{"user", entry.user},
+                                     {"connection", entry.connection},
+                                     {"topic", entry.topic},
+                                     {"reason", entry.reason},
+                                     {"skipped_before", skipped}}));
 }
 
 }  // namespace belfry

@@ -16,35 +16,39 @@ namespace {
 using std::chrono::seconds;
 
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
-constexpr Duration kTransferTime = seconds(10);
 // Longer than proxies usually keep an idle connection, so that they are the ones to close it.
 constexpr Duration kIdleTime = seconds(75);
 
 class HttpConnection final : public Exchange, public std::enable_shared_from_this<HttpConnection> {
  public:
-  HttpConnection(TcpSocket socket, size_t max_body_bytes, HttpHandler handler)
-      : socket_(std::move(socket)),
-        timer_(socket_.get_executor()),
-        max_body_bytes_(max_body_bytes),
+  HttpConnection(TcpSocket socket, HttpOptions options, HttpHandler handler)
+      : options_(std::move(options)),
+        stream_(std::move(socket), options_.certificate),
+        timer_(stream_.get_executor()),
         handler_(std::move(handler)) {}
+  ~HttpConnection() override { LeaveLobby(); }
 
   void ReadHeader() {
-    Allow(kTransferTime);
+    Allow(options_.transfer_time);
     parser_ = std::make_unique<Parser>();
     parser_->header_limit(kMaxHeaderBytes);
-    parser_->body_limit(max_body_bytes_);
-    http::async_read_header(socket_, buffer_, *parser_, Then(&HttpConnection::OnHeader));
+    parser_->body_limit(options_.max_body_bytes);
+    http::async_read_header(stream_, buffer_, *parser_, Then(&HttpConnection::OnHeader));
   }
 
   const HttpRequest& request() const override { return request_; }
   boost::urls::url_view url() const override { return url_; }
   Executor executor() override { return timer_.get_executor(); }
 
-  void KeepUntilSent(std::shared_ptr<void> token) override { token_ = std::move(token); }
-  void Respond(HttpResponse response) override { Send(std::move(response), request_.keep_alive()); }
+  void KeepUntilSent(std::shared_ptr<void> token) override { tokens_.push_back(std::move(token)); }
+  void Respond(HttpResponse response) override {
+    const bool keep_alive = request_.keep_alive() && response[http::field::connection] != "close";
+    Send(std::move(response), keep_alive);
+  }
 
   Upgrade TakeOver() override {
-    return {std::move(socket_), std::move(request_),
+    tokens_.clear();
+    return {std::move(stream_), std::move(request_),
             boost::beast::buffers_to_string(buffer_.data())};
   }
 
@@ -59,10 +63,21 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   // Closes the connection unless the next step is reached in time.
   void Allow(Duration time) {
     timer_.expires_after(time);
-    timer_.async_wait([weak = weak_from_this()](ErrorCode error) {
+    timer_.async_wait([weak = weak_from_this()](ErrorCode) {
       const auto self = weak.lock();
-      if (self && self->timer_.expiry() <= Clock::now()) std::ignore = self->socket_.close(error);
+      if (self && self->timer_.expiry() <= Clock::now()) self->Close();
     });
+    if (options_.lobby) options_.lobby->Enter(place_, [this] { Close(); });
+  }
+
+  void LeaveLobby() {
+    if (options_.lobby) options_.lobby->Leave(place_);
+  }
+
+  void Close() {
+    LeaveLobby();
+    ErrorCode ignored;
+    std::ignore = stream_.socket().close(ignored);
   }
 
   void OnHeader(ErrorCode error) {
@@ -70,12 +85,12 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
     if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
       return ReadBody({});
     }
-    asio::async_write(socket_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")),
+    asio::async_write(stream_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")),
                       Then(&HttpConnection::ReadBody));
   }
 
   void ReadBody(ErrorCode error) {
-    if (!error) http::async_read(socket_, buffer_, *parser_, Then(&HttpConnection::OnRequest));
+    if (!error) http::async_read(stream_, buffer_, *parser_, Then(&HttpConnection::OnRequest));
   }
 
   void OnRequest(ErrorCode error) {
@@ -86,7 +101,9 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
                          : boost::urls::parse_absolute_uri(request_.target());
     if (!url) return Refuse(http::error::bad_target);
     url_ = *url;
+    if (!stream_.socket().is_open()) return;
     timer_.expires_at(kNever);
+    LeaveLobby();
     handler_(shared_from_this());
   }
 
@@ -97,7 +114,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
                          fmt::format("the headers exceed {} bytes", kMaxHeaderBytes)));
     } else if (error == http::error::body_limit) {
       Send(ErrorResponse(http::status::payload_too_large, "body_too_large",
-                         fmt::format("the body exceeds {} bytes", max_body_bytes_)));
+                         fmt::format("the body exceeds {} bytes", options_.max_body_bytes)));
     } else if (error != http::error::end_of_stream &&
                error.category() == make_error_code(http::error::bad_target).category()) {
       Send(ErrorResponse(http::status::bad_request, "bad_request",
@@ -114,48 +131,49 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
       response_.prepare_payload();
     }
     if (request_.method() == http::verb::head) response_.body().clear();
-    Allow(kTransferTime);
-    http::async_write(socket_, response_, Then(&HttpConnection::OnSent));
+    Allow(options_.transfer_time);
+    http::async_write(stream_, response_, Then(&HttpConnection::OnSent));
   }
 
   void OnSent(ErrorCode error) {
     if (error) return;
-    token_ = nullptr;
+    tokens_.clear();
     const HttpResponse sent = std::exchange(response_, {});
     if (!sent.keep_alive()) {
-      std::ignore = socket_.shutdown(TcpSocket::shutdown_send, error);
+      stream_.ShutdownSend();
       return Linger(error);
     }
     request_ = {};
-    if (buffer_.size() > 0) return ReadHeader();
+    if (buffer_.size() > 0 || stream_.has_input()) return ReadHeader();
     Allow(kIdleTime);
-    socket_.async_wait(TcpSocket::wait_read, [self = shared_from_this()](ErrorCode failed) {
-      if (!failed) self->ReadHeader();
-    });
+    stream_.socket().async_wait(TcpSocket::wait_read,
+                                [self = shared_from_this()](ErrorCode failed) {
+                                  if (!failed) self->ReadHeader();
+                                });
   }
 
   // Closing with input unread would reset the connection, and the client might miss the answer.
   void Linger(ErrorCode error) {
-    if (!error) socket_.async_read_some(buffer_.prepare(16 << 10), Then(&HttpConnection::Linger));
+    if (!error) stream_.async_read_some(buffer_.prepare(16 << 10), Then(&HttpConnection::Linger));
   }
 
-  TcpSocket socket_;
+  const HttpOptions options_;
+  Stream stream_;
+  Lobby::Place place_;
   Timer timer_;
-  size_t max_body_bytes_;
   HttpHandler handler_;
   boost::beast::flat_buffer buffer_;
   std::unique_ptr<Parser> parser_;
   HttpRequest request_;
   boost::urls::url_view url_;  // Points into `request_`.
   HttpResponse response_;
-  std::shared_ptr<void> token_;
+  std::vector<std::shared_ptr<void>> tokens_;
 };
 
 }  // namespace
 
-void ServeHttp(TcpSocket socket, size_t max_body_bytes, HttpHandler handler) {
-  std::make_shared<HttpConnection>(std::move(socket), max_body_bytes, std::move(handler))
-      ->ReadHeader();
+void ServeHttp(TcpSocket socket, const HttpOptions& options, HttpHandler handler) {
+  std::make_shared<HttpConnection>(std::move(socket), options, std::move(handler))->ReadHeader();
 }
 
 HttpResponse JsonResponse(http::status status, std::string json) {

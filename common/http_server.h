@@ -6,7 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/net.h"
+#include "common/lobby.h"
+#include "common/stream.h"
 
 #include <boost/beast/http/fields.hpp>
 #include <boost/beast/http/message.hpp>
@@ -22,7 +23,7 @@ using HttpResponse = http::response<http::string_body>;
 
 // A connection that has left HTTP.
 struct Upgrade {
-  TcpSocket socket;
+  Stream stream;
   HttpRequest request;
   std::string unread;  // Bytes that followed the request.
 };
@@ -38,15 +39,24 @@ class Exchange {
 
   // Keeps `token` until the response has been written, or the connection has ended.
   virtual void KeepUntilSent(std::shared_ptr<void> token) = 0;
+  // A response with `Connection: close` ends the connection.
   virtual void Respond(HttpResponse response) = 0;
   virtual Upgrade TakeOver() = 0;
 };
 
 using HttpHandler = std::function<void(std::shared_ptr<Exchange>)>;
 
+struct HttpOptions {
+  size_t max_body_bytes = 0;
+  Certificate* certificate = nullptr;  // For TLS.
+  std::shared_ptr<Lobby> lobby;        // May be null.
+  // For each wait on the peer, other than between requests.
+  Duration transfer_time = std::chrono::seconds(10);
+};
+
 // Serves HTTP/1.1 on `socket` until either side ends it. Malformed, oversize and slow requests
 // never reach `handler`.
-void ServeHttp(TcpSocket socket, size_t max_body_bytes, HttpHandler handler);
+void ServeHttp(TcpSocket socket, const HttpOptions& options, HttpHandler handler);
 
 HttpResponse JsonResponse(http::status status, std::string json);
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/clock.h"
 #include "google/protobuf/message_lite.h"
 
 namespace belfry {
@@ -16,6 +17,7 @@ class ItemQueue {
   struct Batch {
     std::string bytes;
     uint64_t weight = 0;
+    Time begun = Clock::now();
   };
 
   // Replaces `out` with `item` as it stands in a message. One encoding serves any number of queues.

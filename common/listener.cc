@@ -44,6 +44,8 @@ absl::Status Listener::Open(std::string_view setting, const Address& address,
 void Listener::Close() {
   io_.stop();
   if (thread_.joinable()) thread_.join();
+  ErrorCode ignored;
+  std::ignore = acceptor_.close(ignored);
 }
 
 void Listener::Accept() {

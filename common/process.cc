@@ -1,12 +1,12 @@
 #include "common/process.h"
 
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
-#include <sys/resource.h>
+#include <fmt/format.h>
 #include <unistd.h>
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
+#include "common/log.h"
+#include "common/resources.h"
 
 namespace belfry {
 namespace {
@@ -27,8 +27,6 @@ void Prepare() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
   RaiseFileLimit();
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("belfry"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
 }
 
 }  // namespace
@@ -44,25 +42,28 @@ int Main(std::string_view program, std::span<const Setting> table, std::span<cha
     return 0;
   }
   absl::StatusOr<Settings> settings = Settings::Load(table, argv);
+  if (settings.ok()) StartLog(*settings);
   const absl::Status status = settings.ok() ? run(*settings) : settings.status();
   if (!status.ok()) fmt::print(stderr, "{}: {}\n", program, Std(status.message()));
   return status.ok() ? 0 : 1;
 }
 
-void AwaitStopSignal() {
+Stop AwaitStopSignal() {
   const sigset_t signals = StopSignals();
   int received = 0;
   sigwait(&signals, &received);
-  spdlog::info("stopping");
+  return received == SIGTERM ? Stop::kDrain : Stop::kNow;
 }
 
-void RaiseStopSignal() { kill(getpid(), SIGTERM); }
-
-void RaiseFileLimit() {
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
+bool AwaitUnlessStopped(Duration limit, absl::FunctionRef<bool()> done) {
+  const sigset_t signals = StopSignals();
+  const timespec pause{.tv_nsec = 5'000'000};
+  for (const Time end = Clock::now() + limit; !done() && Clock::now() < end;) {
+    if (sigtimedwait(&signals, nullptr, &pause) > 0) return false;
+  }
+  return true;
 }
+
+void RaiseStopSignal() { kill(getpid(), SIGINT); }
 
 }  // namespace belfry

@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "common/clock.h"
 #include "common/settings.h"
 
 namespace belfry {
@@ -16,13 +17,15 @@ std::string_view Version();
 int Main(std::string_view program, std::span<const Setting> table, std::span<char*> argv,
          absl::FunctionRef<absl::Status(Settings&)> run);
 
-// Blocks until SIGINT or SIGTERM. Only for code under Main.
-void AwaitStopSignal();
+enum class Stop : uint8_t { kDrain, kNow };
 
-// Ends that wait, from any thread.
+// Blocks until SIGTERM, which drains, or SIGINT. These three are only for code under Main.
+Stop AwaitStopSignal();
+
+// Waits until `done` or for `limit`. Returns false if a stop signal came first.
+bool AwaitUnlessStopped(Duration limit, absl::FunctionRef<bool()> done);
+
+// As SIGINT, from any thread.
 void RaiseStopSignal();
-
-// Lifts the soft limit on open files to the hard one.
-void RaiseFileLimit();
 
 }  // namespace belfry

@@ -141,6 +141,13 @@ int64_t Settings::Integer(std::string_view name, int64_t min, int64_t max) {
   return min;
 }
 
+std::string Settings::OneOf(std::string_view name, std::initializer_list<std::string_view> words) {
+  std::string word = absl::AsciiStrToLower(Text(name));
+  if (std::ranges::count(words, word) > 0) return word;
+  Reject(name, fmt::format("{} is not one of {}", Quoted(Text(name)), fmt::join(words, ", ")));
+  return std::string(*words.begin());
+}
+
 bool Settings::Boolean(std::string_view name) {
   bool value = false;
   if (!absl::SimpleAtob(Text(name), &value)) {

@@ -44,6 +44,8 @@ class Settings {
   // A required list of values that can be sent as a Bearer credential.
   std::vector<std::string> Keys(std::string_view name);
   int64_t Integer(std::string_view name, int64_t min, int64_t max);
+  // In lower case.
+  std::string OneOf(std::string_view name, std::initializer_list<std::string_view> words);
   bool Boolean(std::string_view name);
   Address HostAndPort(std::string_view name);
 
@@ -51,6 +53,7 @@ class Settings {
   void Require(std::string_view name, std::string_view by);
   // Records a fault that the getters cannot see. `problem` must not quote a secret.
   void Reject(std::string_view name, std::string_view problem);
+  void Reject(const absl::Status& fault) { status_.Update(fault); }
 
   const absl::Status& status() const { return status_; }
 

@@ -1,29 +1,17 @@
 #include "gateway/config.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 #include <algorithm>
 #include <array>
 #include <boost/url/parse.hpp>
-#include <fstream>
 
 #include "common/http_client.h"
 #include "common/json.h"
+#include "common/log.h"
+#include "common/resources.h"
 
 namespace belfry {
 namespace {
-
-// The smaller of the CPU mask and a container's CPU limit.
-uint64_t UsableCpus() {
-  cpu_set_t mask;
-  uint64_t cpus = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : 1;
-  uint64_t quota = 0;
-  uint64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cpus = std::min(cpus, (quota + period - 1) / period);
-  }
-  return cpus;
-}
 
 OriginPolicy ReadOrigins(Settings& settings) {
   OriginPolicy policy;
@@ -91,36 +79,72 @@ Authenticator::Options ReadSignIn(Settings& settings) {
 std::span<const Setting> GatewayConfig::Table() {
   static constexpr auto kTable = std::to_array<Setting>({
       {"LISTEN", "127.0.0.1:8080", "HTTP and WebSocket, for browsers."},
-      {"ADMIN_LISTEN", "127.0.0.1:8081", "/healthz and /readyz."},
-      {"PUBLIC_URL", "", "The gateway's address as browsers see it. If unset, Host stands in."},
+      {"ADMIN_LISTEN", "127.0.0.1:8081", "/healthz, /readyz and /metrics. Keep it private."},
+      {"PUBLIC_URL", "",
+       "Its address as browsers see it, path prefix included, for the origin check and DPoP. If "
+       "unset, Host stands in."},
+      {"TLS_CERT_FILE", "", "A certificate chain in PEM, which turns TLS on for LISTEN."},
+      {"TLS_KEY_FILE", "", "Its private key."},
       {"BROKER", "127.0.0.1:7400", "The broker, as a gRPC target."},
+      {"BROKER_TLS", "false", "TLS on the link. Any of the next three also turns it on."},
+      {"BROKER_CA_FILE", "", "Who signed the broker's certificate. If unset, the system's list."},
+      {"BROKER_CERT_FILE", "", "A client certificate for the link."},
+      {"BROKER_KEY_FILE", "", "Its private key."},
       {"GATEWAY_KEY", "", "Required. Of a list, the first is sent.", kSecret},
-      {"JWT_SECRET", "", "For HS256, 32 bytes or more.", kSecret},
+      {"JWT_SECRET", "",
+       "For HS256, 32 to 1,024 bytes. With neither this nor JWKS_URL, only tickets from MintTicket "
+       "get in.",
+       kSecret},
       {"JWKS_URL", "", "An identity provider's keys, for RS256 and ES256."},
-      {"JWT_ISSUER", "", "What a token's iss must be. Required with JWKS_URL."},
-      {"JWT_AUDIENCE", "", "A token's aud must name one of these. Required with JWKS_URL."},
-      {"JWT_ROLE_CLAIM", "role", "A key, or a JSON Pointer if it starts with /."},
-      {"ADMIN_ROLES", "admin", "The roles that operate the whole installation, comma-separated."},
+      {"JWT_ISSUER", "", "What every token's iss must be, exactly. Required with JWKS_URL."},
+      {"JWT_AUDIENCE", "", "A list. Every token's aud must name one. Required with JWKS_URL."},
+      {"JWT_ROLE_CLAIM", "role",
+       "A literal key, or a JSON Pointer if it starts with /. Its value is a string or a list."},
+      {"ADMIN_ROLES", "admin", "A list of the roles that operate the whole installation."},
       {"AUTH_COOKIE", "", "A cookie that may carry the token to the HTTP routes."},
-      {"CSRF_COOKIE", "", "The cookie that X-CSRF-Token must repeat. Required with AUTH_COOKIE."},
-      {"ALLOWED_ORIGINS", "", "Origins allowed besides the gateway's own, comma-separated, or *."},
-      {"MESSAGEBUS_ENABLE", "true", "If false, /api/rt/* is 404."},
+      {"CSRF_COOKIE", "", "The cookie that X-CSRF-Token must repeat. Both or neither."},
+      {"ALLOWED_ORIGINS", "",
+       "Origins allowed besides its own, for CORS and the upgrade. * allows all, and is refused "
+       "with AUTH_COOKIE."},
+      {"MESSAGEBUS_ENABLE", "true", "If false, everything under /api/rt/ is 404. The inbox works."},
       {"MESSAGEBUS_KEEPALIVE_SECONDS", "30", "Between Pings. Two silent intervals drop a peer."},
-      {"MAILBOX_BYTES", "1048576", "The unsent bytes that a socket may hold."},
+      {"MAILBOX_BYTES", "1048576",
+       "The unsent bytes that a socket may hold. An empty mailbox takes an event of any size."},
       {"WRITE_TIMEOUT_SECONDS", "10", "How long a socket may accept no bytes."},
-      {"MAX_CONNECTIONS_PER_USER", "256", "On this gateway."},
-      {"MAX_REQUESTS_PER_SECOND", "200", "On one socket. The burst is twice that."},
-      {"MAX_PUBLISH_BYTES_PER_SECOND", "262144", "Of bodies, on one socket."},
-      {"THREADS", "", "Workers. If unset, as many as the CPUs that the gateway may use."},
+      {"MAX_CONNECTIONS_PER_USER", "256", "On this gateway. Guests are not limited."},
+      {"MAX_REQUESTS_PER_SECOND", "200",
+       "On one socket, each item of a batch counted. The burst is twice that."},
+      {"MAX_PUBLISH_BYTES_PER_SECOND", "262144",
+       "Of bodies, on one socket. The burst is that much, or one message."},
+      {"MAX_HTTP_REQUESTS_PER_SECOND", "200",
+       "For one user on this gateway, upgrades aside. The burst is five times that."},
+      {"MAX_HANDSHAKES", "4096",
+       "HTTP connections that may wait for their peer. At most a quarter of the file limit."},
+      {"MAX_MEMORY_BYTES", "",
+       "From three quarters of this, new sockets get 503. If unset, the container's limit or the "
+       "machine's memory."},
+      {"MAX_MAILBOX_TOTAL_BYTES", "",
+       "For all mailboxes together. If unset, an eighth of MAX_MEMORY_BYTES."},
+      {"THREADS", "", "Workers. If unset, as many as the CPUs that it may use."},
+      {"DRAIN_DELAY_SECONDS", "5", "After SIGTERM, how long it is unready and still accepts."},
+      {"DRAIN_SECONDS", "20", "After that, the time over which it closes its sockets."},
+      kLogFormat,
+      kLogLevel,
   });
   return kTable;
 }
 
 absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t boot_id) {
-  const auto seconds = [&](std::string_view name) {
-    return std::chrono::seconds(settings.Integer(name, 1, 86'400));
+  const auto seconds = [&](std::string_view name, int64_t least = 1) {
+    return std::chrono::seconds(settings.Integer(name, least, 86'400));
+  };
+  const auto bytes = [&](std::string_view name, uint64_t fallback) -> uint64_t {
+    return settings.Text(name).empty() ? fallback
+                                       : settings.Integer(name, 1 << 20, int64_t{1} << 50);
   };
   GatewayConfig config;
+  config.drain_delay = seconds("DRAIN_DELAY_SECONDS", 0);
+  config.drain_time = seconds("DRAIN_SECONDS", 0);
   config.listen = settings.HostAndPort("LISTEN");
   config.admin_listen = settings.HostAndPort("ADMIN_LISTEN");
 
@@ -131,12 +155,20 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
   }
   const std::vector<std::string> keys = settings.Keys("GATEWAY_KEY");
   if (!keys.empty()) config.link.key = keys.front();
+  config.link.certificate =
+      Certificate::From(settings, {"BROKER_CERT_FILE", "BROKER_KEY_FILE", "BROKER_CA_FILE"});
+  config.link.tls = settings.Boolean("BROKER_TLS") || config.link.certificate;
   config.link.boot_id = boot_id;
   config.link.max_connections_per_user =
       settings.Integer("MAX_CONNECTIONS_PER_USER", 1, 100'000'000);
 
-  config.routes = {ReadOrigins(settings), ReadSignIn(settings),
-                   settings.Boolean("MESSAGEBUS_ENABLE")};
+  config.routes = {
+      ReadOrigins(settings),
+      ReadSignIn(settings),
+      settings.Boolean("MESSAGEBUS_ENABLE"),
+      static_cast<double>(settings.Integer("MAX_HTTP_REQUESTS_PER_SECOND", 1, 1'000'000'000)),
+      bytes("MAX_MEMORY_BYTES", UsableMemoryBytes()),
+      Certificate::From(settings, {"TLS_CERT_FILE", "TLS_KEY_FILE"})};
 
   config.worker.session.boot_id = boot_id;
   config.worker.session.mailbox_bytes = settings.Integer("MAILBOX_BYTES", 1024, 1 << 30);
@@ -146,6 +178,10 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
       static_cast<double>(settings.Integer("MAX_PUBLISH_BYTES_PER_SECOND", 1, int64_t{1} << 40));
   config.worker.keepalive = seconds("MESSAGEBUS_KEEPALIVE_SECONDS");
   config.worker.write_timeout = seconds("WRITE_TIMEOUT_SECONDS");
+  config.worker.max_handshakes =
+      std::min<uint64_t>(settings.Integer("MAX_HANDSHAKES", 1, 10'000'000), UsableFiles() / 4);
+  config.worker.max_mailbox_total =
+      bytes("MAX_MAILBOX_TOTAL_BYTES", config.routes.max_memory_bytes / 8);
   config.worker.count =
       settings.Text("THREADS").empty() ? UsableCpus() : settings.Integer("THREADS", 1, 1024);
   if (!settings.status().ok()) return settings.status();

@@ -16,6 +16,8 @@ struct GatewayConfig {
 
   Address listen;
   Address admin_listen;
+  Duration drain_delay{};
+  Duration drain_time{};
   Link::Options link;
   Routes::Options routes;
   WorkerOptions worker;

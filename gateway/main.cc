@@ -1,4 +1,5 @@
 #include <spdlog/spdlog.h>
+#include <algorithm>
 #include <list>
 #include <random>
 
@@ -10,9 +11,22 @@
 namespace belfry {
 namespace {
 
+// Another signal cuts it short.
+void Drain(const GatewayConfig& config, Listener& listener, Routes& routes,
+           std::list<Worker>& workers, bool was_ready) {
+  spdlog::info("draining");
+  routes.StartDraining();
+  if (was_ready && !AwaitUnlessStopped(config.drain_delay, [] { return false; })) return;
+  listener.Close();
+  for (Worker& worker : workers) worker.Drain(config.drain_time);
+  AwaitUnlessStopped(config.drain_time + std::chrono::seconds(1), [&] {
+    return routes.idle() && std::ranges::all_of(workers, &Worker::drained);
+  });
+}
+
 // Accepts browsers until a signal comes.
 absl::Status Serve(const GatewayConfig& config, Routes& routes, std::list<Worker>& workers,
-                   Link& link) {
+                   Link& link, Metrics& metrics) {
   std::vector<Listener::Target> targets;
   std::vector<Link::Listener> listeners;
   for (Worker& worker : workers) {
@@ -21,13 +35,17 @@ absl::Status Serve(const GatewayConfig& config, Routes& routes, std::list<Worker
     listeners.emplace_back(std::bind_front(&Worker::OnLinkEvent, &worker));
   }
   Listener listener;
-  AdminServer admin([&link] { return link.Readiness(); });
+  AdminServer admin(
+      [&] { return routes.draining() ? absl::UnavailableError("draining") : link.Readiness(); },
+      metrics);
   absl::Status status = listener.Open("LISTEN", config.listen, std::move(targets));
   if (status.ok()) status = admin.Start(config.admin_listen);
   if (!status.ok()) return status;
   spdlog::info("gateway {:016x} has {} workers", config.link.boot_id, workers.size());
   link.Start(std::move(listeners));
-  AwaitStopSignal();
+  if (AwaitStopSignal() == Stop::kDrain)
+    Drain(config, listener, routes, workers, link.Readiness().ok());
+  spdlog::info("stopping");
   return absl::OkStatus();
 }
 
@@ -37,13 +55,15 @@ absl::Status Run(Settings& settings) {
       GatewayConfig::From(settings, std::uniform_int_distribution<uint64_t>(1)(entropy));
   if (!config.ok()) return config.status();
 
-  Routes routes(config->routes);
-  Link link(config->link);
+  Metrics metrics;
+  SocketMetrics socket_metrics(metrics);
+  Routes routes(config->routes, metrics);
+  Link link(config->link, metrics);
   std::list<Worker> workers;
   while (workers.size() < config->worker.count) {
-    workers.emplace_back(config->worker, workers.size(), link);
+    workers.emplace_back(config->worker, workers.size(), link, socket_metrics);
   }
-  absl::Status status = Serve(*config, routes, workers, link);
+  absl::Status status = Serve(*config, routes, workers, link, metrics);
   for (Worker& worker : workers) worker.Stop();
   for (Worker& worker : workers) worker.Join();
   routes.Stop();

@@ -14,19 +14,24 @@ fail() {
 
 has() { command -v "$1" >/dev/null; }
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+update_package_lists() { as_root apt-get update -qq >&2; }
+
 # Installs those of the named Debian packages that are missing.
 need_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   has dpkg-query || fail "These scripts install Debian 12 packages. Elsewhere, install: $*"
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  ((EUID == 0)) || as_root=(sudo)
   say "Installing ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  update_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
@@ -46,7 +51,8 @@ need_node_modules() {
 }
 
 # Puts a conda-forge program on the PATH. Returns 1, with a message, where micromamba is missing
-# and the program is too. `$2` says what is skipped then. CI skips nothing.
+# and the program is too. `$2` says what is skipped then. CI skips nothing. `$3` is the package,
+# if its name differs.
 want_tool() {
   local prefix=$root/build/tools/$1
   if [[ ! -x $prefix/bin/$1 ]] && ! has "$1"; then
@@ -56,7 +62,7 @@ want_tool() {
       return 1
     fi
     say "Installing $1"
-    micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "$1" >&2 ||
+    micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "${3:-$1}" >&2 ||
       fail "Could not install $1."
   fi
   if [[ -x $prefix/bin/$1 ]]; then
@@ -65,6 +71,20 @@ want_tool() {
     ln -sf "$prefix/bin/$1" "$root/build/tools/bin/"
     export PATH=$root/build/tools/bin:$PATH
   fi
+}
+
+# Puts one program of a Debian package on the PATH. Installing the package would start its server.
+need_unpacked() {
+  local package=$1 path=$2 prefix=$root/build/tools/$1
+  if [[ ! -x $prefix/$path ]]; then
+    say "Unpacking $package"
+    mkdir -p "$prefix" "$root/build/tools/bin"
+    update_package_lists
+    (cd "$prefix" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" >&2 &&
+      dpkg-deb -x ./*.deb . && rm ./*.deb)
+    ln -sf "$prefix/$path" "$root/build/tools/bin/"
+  fi
+  export PATH=$root/build/tools/bin:$PATH
 }
 
 # Configures build/ and builds the named targets. Options that start with -D go to CMake.
@@ -77,7 +97,7 @@ build() {
     libgrpc++-dev libprotobuf-dev protobuf-compiler grpc-proto libabsl-dev \
     libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
     libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev \
-    libjemalloc-dev libpq-dev libcurl4-openssl-dev
+    libjemalloc-dev libpq-dev libcurl4-openssl-dev prometheus-cpp-dev
   cmake -S . -B build -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${options[@]}" >/dev/null
   cmake --build build --parallel "$(nproc)" --target "${targets[@]}" >&2

@@ -6,4 +6,4 @@ add_executable(belfry-tests ${unit_tests})
 target_link_libraries(belfry-tests PRIVATE broker_inbox gateway_http GTest::gmock_main)
 
 add_executable(belfry-load bench/load.cc bench/publishers.cc bench/subscribers.cc bench/tcp.cc)
-target_link_libraries(belfry-load PRIVATE belfry_common absl::flags absl::flags_parse OpenSSL::Crypto)
+target_link_libraries(belfry-load PRIVATE belfry_common absl::flags absl::flags_parse)

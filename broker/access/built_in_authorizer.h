@@ -11,7 +11,7 @@ namespace belfry {
 // an ancestor, or by a grant on either to the user or to a group that has them at any depth.
 class BuiltInAuthorizer final : public Authorizer {
  public:
-  BuiltInAuthorizer(const std::string& url, Loop& loop) : database_(url, loop, kMaxCalls) {
+  BuiltInAuthorizer(const DatabaseSource& source, Loop& loop) : database_(source, loop, kMaxCalls) {
     database_.Warm();
   }
 

@@ -1,7 +1,9 @@
 add_library(broker_api STATIC
   access_service.cc
+  bus_metrics.cc
   call.cc
   grpc_server.cc
+  grpc_tls.cc
   health_service.cc
   http_api.cc
   hub_calls.cc

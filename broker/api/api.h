@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -10,6 +11,8 @@
 #include "absl/status/statusor.h"
 #include "broker/api/call.h"
 #include "broker/api/keyring.h"
+#include "common/busy.h"
+#include "common/metrics.h"
 #include "common/text.h"
 #include "google/protobuf/descriptor.h"
 
@@ -63,9 +66,16 @@ class Api {
   };
 
   // `readiness` may be called on any thread.
-  explicit Api(std::function<absl::Status()> readiness) : readiness_(std::move(readiness)) {}
+  Api(std::function<absl::Status()> readiness, Metrics& metrics)
+      : readiness_(std::move(readiness)), metrics_(metrics) {}
 
-  absl::Status Readiness() const { return readiness_(); }
+  absl::Status Readiness() const {
+    return draining_ ? absl::UnavailableError("the broker is stopping; call again") : readiness_();
+  }
+
+  // Refuses new calls from now on. Those that have begun hold `busy`.
+  void StartDraining() { draining_ = true; }
+  const Busy& busy() const { return busy_; }
 
   // Whether a call may go on, given its authorization header.
   absl::Status Admit(const Method& method, std::string_view authorization) const {
@@ -78,7 +88,12 @@ class Api {
   template <typename Request, typename Response>
   void AddUnary(const std::string& name, const Keyring* keys,
                 std::function<void(Unary<Request, Response>)> handler) {
-    Add(name, keys).unary = [handler = std::move(handler)](AnyUnary call) {
+    Add(name, keys).unary = [this, name, &ok = Calls(name, absl::StatusCode::kOk),
+                             handler = std::move(handler)](AnyUnary call) {
+      call.answer = [this, &name, &ok, answer = std::move(call.answer)](const auto& response) {
+        (response.ok() ? ok : Calls(name, response.status().code())).Increment();
+        answer(response);
+      };
       handler(Unary<Request, Response>(std::move(call)));
     };
   }
@@ -107,12 +122,21 @@ class Api {
   const StableStringMap<Method>& methods() const { return methods_; }
 
  private:
+  Counter& Calls(const std::string& method, absl::StatusCode code) {
+    return metrics_.AddCounter("belfry_broker_calls_total",
+                               "Unary calls that were let in, over gRPC or HTTP.",
+                               {{"method", method}, {"code", absl::StatusCodeToString(code)}});
+  }
+
   Method& Add(const std::string& name, const Keyring* keys) {
     const auto* method = google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(name);
     return methods_["/" + method->service()->full_name() + "/" + method->name()] = {method, keys};
   }
 
   std::function<absl::Status()> readiness_;
+  Metrics& metrics_;
+  std::atomic<bool> draining_ = false;
+  Busy busy_;
   StableStringMap<Method> methods_;
 };
 

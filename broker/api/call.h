@@ -51,6 +51,7 @@ class Call : public std::enable_shared_from_this<Call> {
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
   grpc::ByteBuffer incoming_;
   std::function<void()> on_end_;
+  std::shared_ptr<void> busy_;
   bool ended_ = false;
 };
 

@@ -1,9 +1,9 @@
 #include "broker/api/grpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/security/server_credentials.h>
 #include <spdlog/spdlog.h>
 
+#include "broker/api/grpc_tls.h"
 #include "common/listener.h"
 
 namespace belfry {
@@ -36,12 +36,13 @@ GrpcServer::GrpcServer() {
 
 GrpcServer::~GrpcServer() { Stop(); }
 
-absl::Status GrpcServer::Start(const Address& address, const Api& api) {
+absl::Status GrpcServer::Start(const Address& address,
+                               const std::shared_ptr<Certificate>& certificate, const Api& api) {
   // gRPC would report a taken port only in a log line of its own.
   if (absl::Status status = CheckCanListen("LISTEN", address); !status.ok()) return status;
   api_ = &api;
   int port = 0;
-  builder_->AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &port);
+  builder_->AddListeningPort(address.ToString(), ServerCredentialsFor(certificate), &port);
   // Otherwise a second broker would share the port in silence.
   builder_->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Backends may keep idle channels alive with pings, and are pinged so that dead ones are freed.
@@ -89,6 +90,8 @@ void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
 }
 
 void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call) {
+  // Held first, so that a drain either waits for the call or has refused it.
+  if (method.unary) call->busy_ = api_->busy().Hold();
   if (const absl::Status status = api_->Admit(method, call->Header("authorization"));
       !status.ok()) {
     return call->Finish(status);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "broker/api/api.h"
+#include "common/certificate.h"
 #include "common/loop.h"
 #include "common/settings.h"
 
@@ -19,8 +20,9 @@ class GrpcServer {
 
   Loop& loop() { return *loop_; }
 
-  // Binds and starts the loop. `api` must stay as it is until Stop.
-  absl::Status Start(const Address& address, const Api& api);
+  // Binds and starts the loop. `api` must stay as it is until Stop. `certificate` may be null.
+  absl::Status Start(const Address& address, const std::shared_ptr<Certificate>& certificate,
+                     const Api& api);
 
   // Cancels the calls under way and stops the loop.
   void Stop();

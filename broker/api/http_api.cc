@@ -66,16 +66,19 @@ HttpApi::HttpApi()
 
 HttpApi::~HttpApi() = default;
 
-absl::Status HttpApi::Start(const Address& address, const Api& api, Loop& loop) {
+absl::Status HttpApi::Start(const Address& address, Certificate* certificate, const Api& api,
+                            Loop& loop) {
   api_ = &api;
   loop_ = &loop;
-  const auto serve = [this](TcpSocket socket) {
-    ServeHttp(std::move(socket), kMaxBodyBytes, std::bind_front(&HttpApi::Serve, this));
+  const auto serve = [this, certificate](TcpSocket socket) {
+    ServeHttp(std::move(socket), {kMaxBodyBytes, certificate},
+              std::bind_front(&HttpApi::Serve, this));
   };
   return listener_.Open("HTTP_LISTEN", address, {{listener_.executor(), serve}});
 }
 
 void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
+  exchange->KeepUntilSent(api_->busy().Hold());
   const HttpRequest& http = exchange->request();
   const auto found = api_->methods().find(exchange->url().path());
   if (found == api_->methods().end()) {

@@ -12,6 +12,7 @@ class TypeResolver;
 
 namespace belfry {
 
+class Certificate;
 class Exchange;
 
 // Serves every unary method of an Api as `POST /package.Service/Method`, in Protobuf's JSON.
@@ -23,7 +24,7 @@ class HttpApi {
   HttpApi();
   ~HttpApi();
 
-  absl::Status Start(const Address& address, const Api& api, Loop& loop);
+  absl::Status Start(const Address& address, Certificate* certificate, const Api& api, Loop& loop);
   // Call before `api` or `loop` is destroyed.
   void Stop() { listener_.Close(); }
 

@@ -41,13 +41,14 @@ class BatchProgress {
 // Reads a batch only when the last one is published, which is what slows a publisher down.
 class PublishStream : public std::enable_shared_from_this<PublishStream> {
  public:
-  PublishStream(Loop& loop, Bus& bus, std::shared_ptr<Call> call)
-      : loop_(loop), bus_(bus), call_(std::move(call)) {}
+  PublishStream(const Api& api, Loop& loop, Bus& bus, std::shared_ptr<Call> call)
+      : api_(api), loop_(loop), bus_(bus), call_(std::move(call)) {}
 
   // Starts whatever can be started.
   void Pump() {
     constexpr size_t kMaxUnsentReplies = 16;
     if (!writing_ && !replies_.empty()) Write();
+    if (!publishing_ && !writing_) unanswered_ = nullptr;
     if (!busy_ && !end_ && replies_.size() < kMaxUnsentReplies) Read();
     if (end_ && !writing_) call_->Finish(*end_);
   }
@@ -64,6 +65,12 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
   }
 
   void Publish(const std::shared_ptr<const google::protobuf::Message>& batch) {
+    unanswered_ = api_.busy().Hold();
+    if (absl::Status ready = api_.Readiness(); !ready.ok()) {
+      end_ = std::move(ready);
+      return Pump();
+    }
+    publishing_ = true;
     auto step = [this, self = shared_from_this(), batch, progress = BatchProgress()]() mutable {
       if (call_->ended()) return true;
       if (!progress.Advance(bus_, static_cast<const v1::PublishBatchRequest&>(*batch)))
@@ -71,7 +78,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
       replies_.push_back(progress.response().SerializeAsString());
       // Deferred, so that the links are written first: subscribers wait for those.
       loop_.Defer([this, self] {
-        busy_ = false;
+        busy_ = publishing_ = false;
         Pump();
       });
       return true;
@@ -89,12 +96,15 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
     replies_.pop_front();
   }
 
+  const Api& api_;
   Loop& loop_;
   Bus& bus_;
   std::shared_ptr<Call> call_;
   std::deque<std::string> replies_;
   bool busy_ = false;  // Reading or publishing.
+  bool publishing_ = false;
   bool writing_ = false;
+  Busy::Token unanswered_;
   std::optional<absl::Status> end_;  // Set once nothing more will be read.
 };
 
@@ -148,9 +158,10 @@ void AddPublishCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
           return true;
         });
       });
-  api.AddStream("belfry.v1.Bus.PublishStream", &keys, [&loop, &bus](std::shared_ptr<Call> call) {
-    std::make_shared<PublishStream>(loop, bus, std::move(call))->Pump();
-  });
+  api.AddStream("belfry.v1.Bus.PublishStream", &keys,
+                [&api, &loop, &bus](std::shared_ptr<Call> call) {
+                  std::make_shared<PublishStream>(api, loop, bus, std::move(call))->Pump();
+                });
 }
 
 }  // namespace belfry

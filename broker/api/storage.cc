@@ -8,17 +8,17 @@
 
 namespace belfry {
 
-Storage::Storage(const std::string& url, uint32_t retention_days, Loop& loop, Bus& bus,
+Storage::Storage(const DatabaseSource& source, uint32_t retention_days, Loop& loop, Bus& bus,
                  std::function<void(const absl::Status&)> fatal)
-    : lease(url, loop, fmt::format("{} (pid {})", boost::asio::ip::host_name(), getpid())),
-      removals(url, loop, 2),
-      access(url, loop, 3),
-      slow_access(url, loop, 3),
-      notifier(url, loop, bus),
-      inbox(url, loop, bus),
-      retention(url, loop, bus, retention_days),
-      notification_outbox(url, loop, bus, Outbox::Lane::kNotifications),
-      event_outbox(url, loop, bus, Outbox::Lane::kEventsAndRechecks) {
+    : lease(source, loop, fmt::format("{} (pid {})", boost::asio::ip::host_name(), getpid())),
+      removals(source, loop, 2),
+      access(source, loop, 3),
+      slow_access(source, loop, 3),
+      notifier(source, loop, bus),
+      inbox(source, loop, bus),
+      retention(source, loop, bus, retention_days),
+      notification_outbox(source, loop, bus, Outbox::Lane::kNotifications),
+      event_outbox(source, loop, bus, Outbox::Lane::kEventsAndRechecks) {
   const auto prepare = [this, &loop, &bus](Transaction& tx) {
     LoadLockouts(tx, bus.lockouts);
     tx.AfterCommit([&loop, &bus] { bus.proofs.Start(loop.now().wall); });

@@ -13,7 +13,7 @@ namespace belfry {
 // What a broker has if DATABASE_URL is set.
 struct Storage {
   // `fatal` is as for Lease::Hooks.
-  Storage(const std::string& url, uint32_t retention_days, Loop& loop, Bus& bus,
+  Storage(const DatabaseSource& source, uint32_t retention_days, Loop& loop, Bus& bus,
           std::function<void(const absl::Status&)> fatal);
 
   // After the loop has stopped. No write is under way when the next broker takes the lease.

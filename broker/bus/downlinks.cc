@@ -40,6 +40,7 @@ std::optional<std::string> Downlinks::Take(uint64_t gateway) {
   link.unfinished += batch.weight;
   v1::ConnectResponse trailer;
   trailer.set_weight(batch.weight);
+  trailer.set_waited_micros((Clock::now() - batch.begun) / std::chrono::microseconds(1));
   trailer.AppendToString(&batch.bytes);
   return std::move(batch.bytes);
 }
@@ -48,6 +49,15 @@ bool Downlinks::Full(uint64_t gateway) const {
   const Link& link = links_.at(gateway);
   return link.queue.bytes() > kMaxBytes ||
          (link.stalled() && link.queue.weight() > kMaxStalledWeight);
+}
+
+Downlinks::Totals Downlinks::Backlog() const {
+  Totals totals;
+  for (const auto& [gateway, link] : links_) {
+    totals.bytes += link.queue.bytes();
+    totals.stalled += link.stalled() ? 1 : 0;
+  }
+  return totals;
 }
 
 void Downlinks::Credit(uint64_t gateway, const v1::Credit& credit) {

@@ -49,6 +49,12 @@ class Downlinks {
   void Credit(uint64_t gateway, const v1::Credit& credit);
   void Tick();
 
+  struct Totals {
+    size_t bytes = 0;
+    size_t stalled = 0;
+  };
+  Totals Backlog() const;
+
   bool congested() const { return !congested_.empty(); }
   bool Has(uint64_t gateway) const { return links_.contains(gateway); }
   size_t size() const { return links_.size(); }

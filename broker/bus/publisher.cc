@@ -45,6 +45,7 @@ uint32_t Publisher::Tally(const Topic& topic, ConnectionId excluded) {
 }
 
 Publisher::Sent Publisher::Send(Draft& draft, const Report& report) {
+  ++published_;
   Sent sent{Count(draft), 0};
   for (const Topic& topic : draft.topics) watchers_.Offer(topic.name, draft.publication());
   if (report) {

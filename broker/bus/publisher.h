@@ -43,6 +43,8 @@ class Publisher {
   // Gives a gap to the members and watchers of a topic whose members change without events.
   void AnnounceMembersChanged(const std::string& topic);
 
+  uint64_t published() const { return published_; }
+
  private:
   struct Held {
     Draft draft;
@@ -57,6 +59,7 @@ class Publisher {
   Receipts& receipts_;
   Watchers& watchers_;
   std::vector<Held> held_;
+  uint64_t published_ = 0;
 
   // For the publication in hand. Members only so that their memory is used again.
   Receipts::Counts deliveries_;

@@ -118,7 +118,7 @@ absl::Status Database::Begin(DbConnection& connection, const Job& job) const {
     absl::Status status = connection.Execute(sql.c_str(), {}, kBeginLimit).status();
     if (connection.open() || Clock::now() - start >= kBeginLimit) return status;
   }
-  const absl::Status opened = connection.Open(url_);
+  const absl::Status opened = connection.Open(source_.url);
   if (opened.ok()) return connection.Execute(sql.c_str(), {}, kBeginLimit).status();
   absl::Status status = absl::UnavailableError(opened.message());
   if (absl::IsPermissionDenied(opened)) status.SetPayload(kRefusedMark, absl::Cord());
@@ -127,6 +127,8 @@ absl::Status Database::Begin(DbConnection& connection, const Job& job) const {
 
 void Database::Finish(const std::shared_ptr<Job>& job, const absl::Status& status) {
   --unfinished_;
+  // A refusal, such as that of a cycle, is the database at work.
+  source_.times.Observe(!absl::IsUnavailable(status) && !absl::IsInternal(status), job->submitted);
   if (absl::IsInternal(status)) spdlog::error("{}", Std(status.message()));
   if (!job->in_doubt) {
     for (const Loop::Task& effect : job->effects) effect();

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "broker/db/connection.h"
 #include "common/loop.h"
+#include "common/metrics.h"
 #include "common/thread_pool.h"
 
 namespace belfry {
@@ -54,14 +55,26 @@ class Transaction {
   std::vector<Loop::Task> effects_;
 };
 
+// What the pools of one database share.
+struct DatabaseSource {
+  DatabaseSource(std::string database_url, Metrics& metrics)
+      : url(std::move(database_url)),
+        times(metrics, "belfry_broker_database_seconds",
+              "Transactions, with their wait for a connection. Polls that find nothing are among "
+              "them.") {}
+
+  std::string url;
+  Outcomes times;
+};
+
 // A pool of connections, each on a thread, used from the loop. It keeps no state in a session, so
 // it works through PgBouncer's transaction mode. Connections open when they are first needed.
 class Database {
  public:
   static constexpr size_t kMaxWaiting = 10'000;
 
-  Database(std::string url, Loop& loop, size_t connections)
-      : url_(std::move(url)), loop_(loop), pool_(connections) {}
+  Database(DatabaseSource source, Loop& loop, size_t connections)
+      : source_(std::move(source)), loop_(loop), pool_(connections) {}
 
   // Runs `work(Transaction&)` on a thread of the pool, and again if it loses a deadlock. Then calls
   // `done` on the loop, with a Status if the work returns nothing and otherwise with a StatusOr.
@@ -110,7 +123,7 @@ class Database {
   void Finish(const std::shared_ptr<Job>& job, const absl::Status& status);
   void Settle(const std::shared_ptr<Job>& doubted);
 
-  std::string url_;
+  const DatabaseSource source_;
   Loop& loop_;
   size_t unfinished_ = 0;
   ThreadPool<DbConnection> pool_;

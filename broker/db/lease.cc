@@ -23,12 +23,12 @@ constexpr const char* kTakenOver = "another broker has taken over this database'
 
 }  // namespace
 
-Lease::Lease(const std::string& url, Loop& loop, std::string name)
+Lease::Lease(const DatabaseSource& source, Loop& loop, std::string name)
     : loop_(loop),
       id_(RandomUuid()),
       name_(std::move(name)),
       waiting_(absl::UnavailableError("connecting to the database")),
-      database_(url, loop, 1) {}
+      database_(source, loop, 1) {}
 
 void Lease::Start(Hooks hooks) {
   hooks_ = std::move(hooks);

@@ -26,7 +26,7 @@ class Lease {
   };
 
   // `name` tells a waiting broker's operator which one has the lease.
-  Lease(const std::string& url, Loop& loop, std::string name);
+  Lease(const DatabaseSource& source, Loop& loop, std::string name);
 
   // Before the loop starts.
   void Start(Hooks hooks);

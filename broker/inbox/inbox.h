@@ -17,8 +17,8 @@ class Inbox {
   template <typename Response>
   using Done = std::function<void(const absl::StatusOr<Response>&)>;
 
-  Inbox(const std::string& url, Loop& loop, Bus& bus)
-      : bus_(bus), reads_(url, loop, 3), edits_(url, loop, 3) {}
+  Inbox(const DatabaseSource& source, Loop& loop, Bus& bus)
+      : bus_(bus), reads_(source, loop, 3), edits_(source, loop, 3) {}
 
   void List(const v1::ListRequest& request, const Done<v1::ListResponse>& done);
   void CountUnread(const v1::UserRequest& request, const Done<v1::CountUnreadResponse>& done);

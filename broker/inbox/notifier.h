@@ -23,8 +23,8 @@ class Notifier {
   // For each notice, how many rows it made.
   using Outcomes = std::vector<absl::StatusOr<uint32_t>>;
 
-  Notifier(const std::string& url, Loop& loop, Bus& bus)
-      : bus_(bus), database_(url, loop, lanes_.size()) {}
+  Notifier(const DatabaseSource& source, Loop& loop, Bus& bus)
+      : bus_(bus), database_(source, loop, lanes_.size()) {}
 
   // Stores `notices` in order. Each is all or nothing, and one that the database refuses fails
   // alone.

@@ -44,6 +44,12 @@ void Outbox::Prepare(Transaction& tx) {
 }
 
 void Outbox::Poll() {
+  if (draining_ && finished_.empty()) return draining_.reset();
+  if (draining_) {
+    return database_.Run(
+        TransactionKind::kQuickWrite, [this](Transaction& tx) { Delete(tx, finished_); },
+        [this](const absl::Status&) { draining_.reset(); });
+  }
   database_.Run(TransactionKind::kWrite, std::bind_front(&Outbox::Take, this),
                 [this](absl::StatusOr<Taken> taken) {
                   if (!taken.ok()) return OnFailure(taken.status());

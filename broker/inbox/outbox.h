@@ -7,6 +7,7 @@
 
 #include "broker/bus/bus.h"
 #include "broker/db/database.h"
+#include "common/busy.h"
 
 namespace belfry {
 
@@ -22,14 +23,22 @@ class Outbox {
   // gateways and the authorizer.
   enum class Lane : uint8_t { kNotifications, kEventsAndRechecks };
 
-  Outbox(const std::string& url, Loop& loop, Bus& bus, Lane lane)
-      : loop_(loop), bus_(bus), notifies_(lane == Lane::kNotifications), database_(url, loop, 1) {}
+  Outbox(const DatabaseSource& source, Loop& loop, Bus& bus, Lane lane)
+      : loop_(loop),
+        bus_(bus),
+        notifies_(lane == Lane::kNotifications),
+        database_(source, loop, 1) {}
 
   // Stores what the SQL functions check their arguments by.
   static void StoreRules(Transaction& tx, const PublicationRules& rules);
 
   // For the transaction that takes the lease. Polling starts after the commit.
   void Prepare(Transaction& tx);
+
+  // Takes no more rows, and keeps `busy` until those that it has carried out are deleted.
+  void Drain(Busy::Token busy) {
+    if (started_) draining_ = std::move(busy);
+  }
 
   void Stop() { database_.Stop(); }
 
@@ -59,6 +68,7 @@ class Outbox {
   Bus& bus_;
   const bool notifies_;
   bool started_ = false;
+  Busy::Token draining_;
   std::deque<Order> orders_;
   bool rechecking_ = false;  // A recheck has been announced that later events must wait for.
 

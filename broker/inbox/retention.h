@@ -17,8 +17,8 @@ class Retention {
  public:
   using Done = std::function<void(const absl::StatusOr<uint32_t>& deleted)>;
 
-  Retention(const std::string& url, Loop& loop, Bus& bus, uint32_t days)
-      : loop_(loop), bus_(bus), days_(days), database_(url, loop, 1) {}
+  Retention(const DatabaseSource& source, Loop& loop, Bus& bus, uint32_t days)
+      : loop_(loop), bus_(bus), days_(days), database_(source, loop, 1) {}
 
   // From now on, runs whenever the database says that a day has passed since the last such run.
   void Schedule();

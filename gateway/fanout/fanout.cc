@@ -143,17 +143,18 @@ void Fanout::EndSlice() {
 void Fanout::Serve(Recipient& recipient) {
   owed_.clear();
   size_t bytes = 0;
-  bool has_events = false;
+  uint64_t events = 0;
   for (uint32_t next = recipient.last_share_; next != 0; next = owed_.back().previous) {
     const Share& share = owed_.emplace_back(shares_[next - 1]);
     bytes += share.bytes().size();
-    has_events = has_events || share.run != &direct_;
+    if (share.run != &direct_) events += share.end - share.first;
   }
   recipient.listed_ = false;
   recipient.last_share_ = 0;
   recipient.load_ = 0;
 
-  const bool admitted = has_events && recipient.Admit(bytes);
+  const bool admitted = events > 0 && recipient.Admit(bytes);
+  (admitted ? counts_.deliveries : counts_.drops) += events;
   for (const Share& share : owed_) Count(share, admitted);
   if (admitted) return recipient.Deliver(MergeOwed());
   for (const Share& share : owed_) {

@@ -72,6 +72,15 @@ class Fanout {
 
   void Flush();
 
+  struct Counts {
+    uint64_t deliveries = 0;
+    uint64_t drops = 0;
+    uint64_t gaps = 0;
+  };
+  void CountGap() { ++counts_.gaps; }
+  // Since the last call.
+  Counts TakeCounts() { return std::exchange(counts_, {}); }
+
  private:
   struct Run;
 
@@ -126,6 +135,7 @@ class Fanout {
   Topics topics_;
   Topics guest_topics_;  // Apart, so that their runs can leave presence out.
   EventFramer framer_;
+  Counts counts_;
 
   // The current turn.
   std::deque<Run> runs_;

@@ -9,6 +9,7 @@ namespace belfry {
 
 void Mailbox::Open(std::string_view first) {
   backlog_.Prepend(Absl(first));
+  total_ += first.size();
   open_ = true;
   Flush();
 }
@@ -23,7 +24,9 @@ bool Mailbox::Admit(size_t bytes) {
 
 void Mailbox::WriteAdmitted(std::string_view frames) {
   if (open_ && empty()) frames.remove_prefix(sink_.Send({&frames, 1}));
-  if (!frames.empty()) backlog_.Append(Absl(frames));
+  if (frames.empty()) return;
+  backlog_.Append(Absl(frames));
+  total_ += frames.size();
 }
 
 void Mailbox::WriteReserved(std::string_view frames) {
@@ -42,9 +45,15 @@ void Mailbox::Flush() {
     }
     const size_t taken = sink_.Send(pieces);
     backlog_.RemovePrefix(taken);
+    total_ -= taken;
     if (taken < offered) break;
   }
   if (backlog_.size() <= limit_) reserve_used_ = 0;
+}
+
+void Mailbox::Discard() {
+  total_ -= backlog_.size();
+  backlog_.Clear();
 }
 
 }  // namespace belfry

@@ -25,8 +25,8 @@ class Mailbox {
     ~Sink() = default;
   };
 
-  // Nothing is sent until Open.
-  Mailbox(Sink& sink, size_t limit) : sink_(sink), limit_(limit) {}
+  // Nothing is sent until Open. What it holds is also counted in `total`, until Discard.
+  Mailbox(Sink& sink, size_t limit, size_t& total) : sink_(sink), limit_(limit), total_(total) {}
 
   // Starts sending, `first` ahead of whatever was written before.
   void Open(std::string_view first);
@@ -39,10 +39,11 @@ class Mailbox {
 
   // Sends as much of the backlog as the sink takes.
   void Flush();
-  void Discard() { backlog_.Clear(); }
+  void Discard();
   void Resume() { overflowed_ = false; }
 
   bool empty() const { return backlog_.empty(); }
+  size_t size() const { return backlog_.size(); }
   bool overflowed() const { return overflowed_; }
   bool exhausted() const { return reserve_used_ > kReserveBytes; }
 
@@ -51,6 +52,7 @@ class Mailbox {
 
   Sink& sink_;
   size_t limit_;
+  size_t& total_;
   absl::Cord backlog_;
   size_t reserve_used_ = 0;
   bool open_ = false;

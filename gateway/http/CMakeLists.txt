@@ -2,6 +2,7 @@ add_library(gateway_http STATIC
   bus_routes.cc
   inbox_routes.cc
   list_query.cc
+  overload.cc
   request.cc
   routes.cc
   unsent_bytes.cc)

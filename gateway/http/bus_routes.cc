@@ -97,7 +97,7 @@ void ServeSocket(const Request& request) {
   // Only a UUID may go on the link, where bytes that are not UTF-8 would break it for everyone.
   const std::string ticket = terms.subprotocol.substr(kTicketPrefix.size());
   if (!IsUuid(ticket)) {
-    request.audit.Write({.reason = "bad_ticket"});
+    request.commons.audit.Write({.reason = "bad_ticket"});
     return request.Refuse(v1::REFUSAL_BAD_CREDENTIALS);
   }
   v1::Up question;

@@ -41,7 +41,7 @@ void Fail(const Request& request, const absl::Status& status) {
 
 void Answer(const Request& request, const std::string& user, const v1::InboxAnswer& answer) {
   const auto ok = [&](std::string json) {
-    std::shared_ptr<void> share = request.unsent.Reserve(user, json.size());
+    std::shared_ptr<void> share = request.commons.unsent.Reserve(user, json.size());
     if (!share) return request.Refuse(v1::REFUSAL_RATE_LIMITED);
     request.exchange->KeepUntilSent(std::move(share));
     request.Respond(JsonResponse(http::status::ok, std::move(json)));

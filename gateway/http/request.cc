@@ -6,14 +6,25 @@
 
 namespace belfry {
 
+void Commons::CountResponse(http::status status) {
+  metrics_
+      .AddCounter("belfry_gateway_http_responses_total", "Those that open a socket aside.",
+                  {{"status", std::to_string(static_cast<int>(status))}})
+      .Increment();
+}
+
 void Request::SignIn(Authenticator::Cookies cookies,
                      std::function<void(const v1::Caller&)> done) const {
-  authenticator.Authenticate(
+  commons.authenticator.Authenticate(
       exchange, cookies, [*this, done = std::move(done)](const Authenticator::Outcome& outcome) {
-        const auto* denial = std::get_if<Denial>(&outcome);
-        if (denial == nullptr) return done(std::get<v1::Caller>(outcome));
-        audit.Write({.reason = denial->message});
-        Deny(*denial);
+        if (const auto* denial = std::get_if<Denial>(&outcome)) {
+          commons.audit.Write({.reason = denial->message});
+          return Deny(*denial);
+        }
+        const auto& caller = std::get<v1::Caller>(outcome);
+        if (rate_limited && !commons.rates.Admit(caller.who().user()))
+          return Refuse(v1::REFUSAL_RATE_LIMITED);
+        done(caller);
       });
 }
 
@@ -24,6 +35,9 @@ void Request::Respond(HttpResponse response) const {
     response.set(http::field::access_control_expose_headers, "Date, Retry-After, WWW-Authenticate");
     if (credentials) response.set(http::field::access_control_allow_credentials, "true");
   }
+  // A proxy's next request then finds another gateway.
+  if (last || commons.draining) response.set(http::field::connection, "close");
+  commons.CountResponse(response.result());
   exchange->Respond(std::move(response));
 }
 

@@ -14,6 +14,7 @@ namespace belfry {
 namespace {
 
 constexpr size_t kMaxBodyBytes = 16 << 10;  // No route reads a body.
+constexpr std::string_view kSocketPath = "/api/rt/ws";
 
 struct Route {
   std::string_view path;
@@ -25,7 +26,7 @@ struct Route {
 constexpr auto kRoutes = std::to_array<Route>({
     {"/api/config", http::verb::get, nullptr},
     {"/api/rt/ticket", http::verb::post, ServeTicket},
-    {"/api/rt/ws", http::verb::get, ServeSocket, "ws_auth_failed"},
+    {kSocketPath, http::verb::get, ServeSocket, "ws_auth_failed"},
     {"/api/notifications", http::verb::get, ServeList},
     {"/api/notifications/unread", http::verb::get, ServeUnreadCount},
     {"/api/notifications/read-all", http::verb::post, ServeMarkAllRead},
@@ -72,28 +73,50 @@ HttpResponse AssetResponse(const HttpRequest& request, const Asset& asset) {
 
 }  // namespace
 
-void Routes::Serve(Worker& worker, TcpSocket socket) {
-  ServeHttp(std::move(socket), kMaxBodyBytes,
-            [this, &worker](const auto& exchange) { Dispatch(worker, exchange); });
+Routes::Routes(Options options, Metrics& metrics)
+    : options_(std::move(options)),
+      commons_(options_.sign_in, options_.requests_per_second, metrics),
+      overload_(options_.max_memory_bytes, metrics) {
+  if (options_.certificate) options_.certificate->Expose(metrics);
 }
 
-void Routes::Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange) {
+void Routes::Serve(Worker& worker, TcpSocket socket) {
+  const Overload::Files files = overload_.FilesAfter(socket);
+  if (files == Overload::Files::kReserved) return;
+  const bool short_of_files = files == Overload::Files::kShort;
+  HttpOptions options{kMaxBodyBytes, options_.certificate.get(), worker.lobby()};
+  if (short_of_files) options.transfer_time = std::chrono::seconds(2);
+  ServeHttp(std::move(socket), options,
+            std::bind_front(&Routes::Dispatch, this, std::ref(worker), short_of_files));
+}
+
+void Routes::Dispatch(Worker& worker, bool short_of_files,
+                      const std::shared_ptr<Exchange>& exchange) {
+  exchange->KeepUntilSent(requests_.Hold());
   const HttpRequest& http = exchange->request();
   const bool has_origin = http.count(http::field::origin) > 0;
-  Request request{worker, authenticator_, refused_, unsent_, exchange};
+  Request request{worker, commons_, exchange};
   request.cors =
       has_origin && options_.origins.Allows(http[http::field::origin], http[http::field::host]);
   request.credentials = !options_.sign_in.auth_cookie.empty();
 
   const std::string path = exchange->url().path();
-  if (const Asset* asset = FindAsset(path)) return exchange->Respond(AssetResponse(http, *asset));
+  if (short_of_files || (path == kSocketPath && overload_.MemoryIsShort())) {
+    request.last = true;
+    return request.Respond(ErrorResponse(http::status::service_unavailable, "unavailable",
+                                         "this gateway is full; try again"));
+  }
+  if (const Asset* asset = FindAsset(path)) {
+    request.cors = false;
+    return request.Respond(AssetResponse(http, *asset));
+  }
   const auto* route = std::ranges::find_if(
       kRoutes, [&](const Route& candidate) { return Matches(candidate, path, request.id); });
   if (route == kRoutes.end() || (!options_.bus_enabled && path.starts_with("/api/rt/"))) {
     return request.Respond(ErrorResponse(http::status::not_found, "not_found", "no such route"));
   }
   if (has_origin && !request.cors) {
-    refused_.Write({.reason = "origin_forbidden"});
+    commons_.audit.Write({.reason = "origin_forbidden"});
     return request.Respond(
         ErrorResponse(http::status::forbidden, "origin_forbidden",
                       "the page's origin is neither PUBLIC_URL nor in ALLOWED_ORIGINS"));
@@ -102,6 +125,7 @@ void Routes::Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange)
   const http::verb method = http.method() == http::verb::head ? http::verb::get : http.method();
   if (method != route->method) return request.Respond(MethodNotAllowed(route->method));
   request.unauthorized = route->unauthorized;
+  request.rate_limited = path != kSocketPath;  // MAX_CONNECTIONS_PER_USER bounds those.
   route->serve == nullptr ? ServeConfig(request) : route->serve(request);
 }
 

@@ -2,7 +2,10 @@
 
 #include <memory>
 
+#include "common/busy.h"
+#include "common/certificate.h"
 #include "gateway/auth/origins.h"
+#include "gateway/http/overload.h"
 #include "gateway/http/request.h"
 
 namespace belfry {
@@ -14,25 +17,32 @@ class Routes {
     OriginPolicy origins;
     Authenticator::Options sign_in;
     bool bus_enabled = true;
+    double requests_per_second = 0;
+    uint64_t max_memory_bytes = 0;
+    std::shared_ptr<Certificate> certificate;  // Null without TLS.
   };
 
-  explicit Routes(Options options)
-      : options_(std::move(options)), authenticator_(options_.sign_in) {}
+  Routes(Options options, Metrics& metrics);
 
   // Serves a connection that was accepted onto `worker`.
   void Serve(Worker& worker, TcpSocket socket);
 
+  // These three are for any thread. Draining ends each connection after its next answer.
+  void StartDraining() { commons_.draining = true; }
+  bool draining() const { return commons_.draining; }
+  bool idle() const { return requests_.idle(); }
+
   // Call once the workers have stopped, before they are destroyed.
-  void Stop() { authenticator_.Stop(); }
+  void Stop() { commons_.authenticator.Stop(); }
 
  private:
-  void Dispatch(Worker& worker, const std::shared_ptr<Exchange>& exchange);
+  void Dispatch(Worker& worker, bool short_of_files, const std::shared_ptr<Exchange>& exchange);
   void ServeConfig(const Request& request) const;
 
   const Options options_;
-  Authenticator authenticator_;
-  UnsentBytes unsent_;
-  Audit refused_{"sign_in_refused"};
+  Commons commons_;
+  Overload overload_;
+  Busy requests_;
 };
 
 }  // namespace belfry

@@ -22,7 +22,14 @@ constexpr uint64_t kEarlyCredit = kWindow / 8;
 constexpr milliseconds kBeat{200};
 constexpr size_t kMaxQueuedBytes = size_t{256} << 20;
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& target) {
+std::shared_ptr<grpc::ChannelCredentials> Credentials(const Link::Options& options) {
+  if (!options.tls) return grpc::InsecureChannelCredentials();
+  if (!options.certificate) return grpc::SslCredentials({});
+  const Certificate::Pem pem = options.certificate->Current()->pem;
+  return grpc::SslCredentials({pem.authority, pem.key, pem.chain});
+}
+
+std::shared_ptr<grpc::Channel> NewChannel(const Link::Options& options) {
   grpc::ChannelArguments arguments;
   // A channel that shares nothing has no backoff to sit out, and looks the name up afresh.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -33,7 +40,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& target) {
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindow);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
   arguments.SetMaxReceiveMessageSize(-1);
-  return grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(options.target, Credentials(options), arguments);
 }
 
 }  // namespace
@@ -89,7 +96,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     stream_->Read(&incoming_, Loop::Tag([this, self = shared_from_this()](bool ok) {
       if (!ok) return Finish();
       silent_beats_ = 0;
-      const Items items = Decode<v1::ConnectResponse>(incoming_);
+      const auto items = Decode<v1::ConnectResponse>(incoming_);
       if (!items) {
         Cancel("the broker sent a malformed message");
         return Finish();
@@ -99,7 +106,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     }));
   }
 
-  void Receive(const Items& items) {
+  void Receive(const std::shared_ptr<const v1::ConnectResponse>& items) {
     if (!std::exchange(linked_, true)) {
       spdlog::info("linked to the broker at {}", link_.options_.target);
       link_.ready_until_ = kNever;
@@ -114,7 +121,8 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
         if (const auto self = weak.lock()) self->SendCredit();
       });
     };
-    link_.Announce(Items(items.get(), on_finished));
+    link_.Announce(Items{{items.get(), on_finished},
+                         Clock::now() - std::chrono::microseconds(items->waited_micros())});
   }
 
   void SendCredit() {
@@ -162,8 +170,11 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
   bool finishing_ = false;
 };
 
-Link::Link(Options options)
-    : options_(std::move(options)), loop_(std::make_unique<grpc::CompletionQueue>()) {}
+Link::Link(Options options, Metrics& metrics)
+    : options_(std::move(options)), loop_(std::make_unique<grpc::CompletionQueue>()) {
+  metrics.AddReading("belfry_gateway_linked", "1 while it has a link to a broker.",
+                     [this] { return ready_until_.load() == kNever ? 1 : 0; });
+}
 
 Link::~Link() { Stop(); }
 
@@ -208,7 +219,7 @@ absl::Status Link::Readiness() const {
 
 void Link::Connect() {
   if (stopping_) return;
-  attempt_ = std::make_shared<Attempt>(*this, NewChannel(options_.target));
+  attempt_ = std::make_shared<Attempt>(*this, NewChannel(options_));
   attempt_->Start();
 }
 

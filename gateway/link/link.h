@@ -10,7 +10,9 @@
 
 #include "absl/status/status.h"
 #include "belfry/v1/link.pb.h"
+#include "common/certificate.h"
 #include "common/grpc_client.h"
+#include "common/metrics.h"
 
 namespace belfry {
 
@@ -25,6 +27,8 @@ class Link {
     std::string key;
     uint64_t boot_id = 0;
     uint32_t max_connections_per_user = 0;
+    bool tls = false;
+    std::shared_ptr<Certificate> certificate;  // If null, TLS trusts the system's authorities.
   };
 
   // A new link. The broker knows nothing of this gateway's sockets.
@@ -33,14 +37,17 @@ class Link {
     v1::BrokerHello hello;
   };
   struct Lost {};
-  // The broker gets its credit when the last copy is dropped.
-  using Items = std::shared_ptr<const v1::ConnectResponse>;
+  struct Items {
+    // The broker gets its credit when the last copy is dropped.
+    std::shared_ptr<const v1::ConnectResponse> response;
+    Time queued_at;  // When the broker queued the first, as if the network took no time.
+  };
   using Event = std::variant<Linked, Items, Lost>;
 
   // Called on the link's thread. Every listener sees every event, in order.
   using Listener = std::function<void(const Event&)>;
 
-  explicit Link(Options options);
+  Link(Options options, Metrics& metrics);
   ~Link();
 
   void Start(std::vector<Listener> listeners);

@@ -1,5 +1,6 @@
 add_library(gateway_session STATIC
   connection.cc
+  metrics.cc
   pending_message.cc
   requests.cc
   rpc.cc

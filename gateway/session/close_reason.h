@@ -14,11 +14,12 @@ enum class CloseReason : uint8_t {
   kKeepaliveTimeout,
   kWriteTimeout,
   kSlowConsumer,
+  kShed,
   kBrokerLost,
   kBrokerUnavailable,
   kTokenExpired,
   kRemoved,
-  kShutdown,
+  kShutdown,  // The last.
 };
 
 struct CloseInfo {
@@ -42,6 +43,8 @@ constexpr CloseInfo Describe(CloseReason reason) {
       return {"write_timeout", 0};
     case CloseReason::kSlowConsumer:
       return {"slow_consumer", 1013};
+    case CloseReason::kShed:
+      return {"shed", 0};
     case CloseReason::kBrokerLost:
       return {"broker_lost", 1012};
     case CloseReason::kBrokerUnavailable:

@@ -16,8 +16,8 @@ constexpr std::chrono::milliseconds kShortestPause{5};
 
 Connection::Connection(Worker& worker, Upgrade& upgrade, uint64_t number, const v1::Principal& who,
                        bool gaps)
-    : WebSocket(std::move(upgrade.socket), std::move(upgrade.unread),
-                worker.options().session.mailbox_bytes),
+    : WebSocket(std::move(upgrade.stream), std::move(upgrade.unread),
+                worker.options().session.mailbox_bytes, worker.mailbox_bytes()),
       Recipient(IsGuest(who)),
       worker_(worker),
       number_(number),
@@ -44,8 +44,14 @@ bool Connection::Admit(size_t bytes) {
 void Connection::Deliver(std::string_view frames) {
   WriteAdmitted(frames);
   worker_.NoteProgress();
-  if (!mailbox().empty() && Clock::now() >= slow_until_)
-    worker_.pacer().FellBehind(number_, frames.size());
+  if (mailbox().empty()) return;
+  if (Clock::now() >= slow_until_) worker_.pacer().FellBehind(number_, frames.size());
+  worker_.LimitMailboxes();
+}
+
+void Connection::Shed() {
+  shed_ = true;
+  Drop();
 }
 
 void Connection::OnMessage(std::string_view payload, bool binary) {
@@ -57,12 +63,14 @@ void Connection::OnMessage(std::string_view payload, bool binary) {
 
 bool Connection::Review() {
   const Time now = Clock::now();
+  if (shed_) session_.End(CloseReason::kShed);
   ReviewMailbox(now);
   if (const auto reason = peer_ended()) session_.End(*reason);
   if (state() == State::kClosed) session_.End(CloseReason::kConnectionLost);
   if (const auto reason = session_.ended()) ReviewEnd(*reason, now);
   if (state() == State::kClosed) {
     worker_.pacer().CaughtUp(number_);
+    worker_.CountClose(session_.ended().value_or(CloseReason::kConnectionLost));
     timer_.cancel();
     return false;  // It stays marked, so it is never listed again.
   }

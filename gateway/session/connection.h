@@ -28,7 +28,11 @@ class Connection final : public WebSocket, public Recipient {
   // Returns false when the connection is over, and may be destroyed after the next flush.
   bool Review();
 
+  // Resets the connection, to free its mailbox. Safe inside a flush.
+  void Shed();
+
   uint64_t number() const { return number_; }
+  size_t unsent_bytes() const { return mailbox().size(); }
 
  private:
   bool Admit(size_t bytes) override;
@@ -54,6 +58,7 @@ class Connection final : public WebSocket, public Recipient {
   bool marked_ = false;
   bool reading_paused_ = false;
   bool close_sent_ = false;
+  bool shed_ = false;
 };
 
 }  // namespace belfry

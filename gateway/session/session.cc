@@ -326,7 +326,7 @@ void Session::OnLinkLost(Now now) {
 }
 
 void Session::OnMembersChanged(std::string_view topic, Now now) {
-  gaps_ ? Send(TopicNotice("rt.gap", topic, "broker_unavailable")) : Doom(now);
+  gaps_ ? subscriptions_.AnnounceGap(topic, "broker_unavailable") : Doom(now);
 }
 
 void Session::Doom(Now now) {

@@ -70,16 +70,21 @@ void Subscriptions::AnnounceMissed() {
   for (auto& [topic, state] : held_) {
     // A suspended topic's gap comes when its delivery resumes.
     if (std::exchange(state.missed, false) && !state.suspended) {
-      fanout_.Send(recipient_, TopicNotice("rt.gap", topic, "slow_consumer"));
+      AnnounceGap(topic, "slow_consumer");
     }
   }
+}
+
+void Subscriptions::AnnounceGap(std::string_view topic, std::string_view reason) {
+  fanout_.Send(recipient_, TopicNotice("rt.gap", topic, reason));
+  fanout_.CountGap();
 }
 
 Subscriptions::State& Subscriptions::MakeLive(std::string_view topic) {
   State& state = held_[topic];
   fanout_.Join(recipient_, topic);
   if (std::exchange(state.suspended, false)) {
-    fanout_.Send(recipient_, TopicNotice("rt.gap", topic, "broker_unavailable"));
+    AnnounceGap(topic, "broker_unavailable");
   }
   return state;
 }

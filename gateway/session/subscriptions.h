@@ -36,6 +36,7 @@ class Subscriptions {
 
   void NoteMissed(std::string_view topic);
   void AnnounceMissed();
+  void AnnounceGap(std::string_view topic, std::string_view reason);
 
  private:
   struct State {

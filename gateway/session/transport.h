@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "common/net.h"
+#include "common/stream.h"
 #include "gateway/fanout/mailbox.h"
 
 #include <boost/asio/append.hpp>
@@ -13,14 +13,14 @@
 
 namespace belfry {
 
-// The bytes under a WebSocket: plain TCP, with sends that never block.
+// The bytes under a WebSocket: TCP or TLS, with sends that never block.
 class Transport final : public Mailbox::Sink {
  public:
   // Reads yield `unread` first.
-  Transport(TcpSocket socket, std::string unread)
-      : socket_(std::move(socket)), unread_(std::move(unread)) {}
+  Transport(Stream stream, std::string unread)
+      : stream_(std::move(stream)), unread_(std::move(unread)) {}
 
-  Executor executor() { return socket_.get_executor(); }
+  Executor executor() { return stream_.get_executor(); }
 
   // On a broken connection it swallows everything, and the next read reports the fault.
   size_t Send(std::span<const std::string_view> pieces) override;
@@ -30,7 +30,7 @@ class Transport final : public Mailbox::Sink {
 
   template <typename Buffers, typename Handler>
   void AsyncReadSome(const Buffers& buffers, Handler&& handler) {
-    if (unread_.empty()) return socket_.async_read_some(buffers, std::forward<Handler>(handler));
+    if (unread_.empty()) return stream_.async_read_some(buffers, std::forward<Handler>(handler));
     const size_t copied = asio::buffer_copy(buffers, asio::buffer(unread_));
     unread_.erase(0, copied);
     if (unread_.empty()) unread_.shrink_to_fit();
@@ -39,15 +39,15 @@ class Transport final : public Mailbox::Sink {
 
   template <typename Handler>
   void AwaitWritable(Handler&& handler) {
-    socket_.async_wait(TcpSocket::wait_write, std::forward<Handler>(handler));
+    stream_.socket().async_wait(TcpSocket::wait_write, std::forward<Handler>(handler));
   }
 
-  void ShutdownSend();
+  void ShutdownSend() { stream_.ShutdownSend(); }
   // The kernel goes on sending what it has, unless `reset`.
   void Close(bool reset);
 
  private:
-  TcpSocket socket_;
+  Stream stream_;
   std::string unread_;
   Time blocked_since_ = kNever;
 };

@@ -64,9 +64,9 @@ CloseReason ReasonFor(ErrorCode error) {
 
 }  // namespace
 
-WebSocket::WebSocket(TcpSocket socket, std::string unread, size_t mailbox_bytes)
-    : transport_(std::move(socket), std::move(unread)),
-      mailbox_(transport_, mailbox_bytes),
+WebSocket::WebSocket(Stream stream, std::string unread, size_t mailbox_bytes, size_t& all_mailboxes)
+    : transport_(std::move(stream), std::move(unread)),
+      mailbox_(transport_, mailbox_bytes, all_mailboxes),
       protocol_(std::make_unique<Protocol>(this)) {}
 
 WebSocket::~WebSocket() = default;

@@ -32,7 +32,7 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
     kClosed,
   };
 
-  WebSocket(TcpSocket socket, std::string unread, size_t mailbox_bytes);
+  WebSocket(Stream stream, std::string unread, size_t mailbox_bytes, size_t& all_mailboxes);
 
   // A whole message. The next is not read until ReadMessage is called.
   virtual void OnMessage(std::string_view payload, bool binary) = 0;
@@ -55,6 +55,7 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
 
   State state() const { return state_; }
   Mailbox& mailbox() { return mailbox_; }
+  const Mailbox& mailbox() const { return mailbox_; }
   Executor executor() { return transport_.executor(); }
   Time blocked_since() const { return transport_.blocked_since(); }
   Time last_heard() const { return last_heard_; }

@@ -23,10 +23,15 @@ v1::Down Unavailable() {
 
 }  // namespace
 
-Worker::Worker(const WorkerOptions& options, uint64_t index, Link& link)
-    : options_(options), link_(link), host_(options.session), last_number_(index), thread_([this] {
-        Run();
-      }) {}
+Worker::Worker(const WorkerOptions& options, uint64_t index, Link& link, SocketMetrics& metrics)
+    : options_(options),
+      link_(link),
+      metrics_(metrics),
+      lobby_(std::make_shared<Lobby>(std::max<size_t>(1, options.max_handshakes / options.count),
+                                     [&metrics] { metrics.abandoned_handshakes.Increment(); })),
+      host_(options.session),
+      last_number_(index),
+      thread_([this] { Run(); }) {}
 
 Worker::~Worker() = default;
 
@@ -34,8 +39,31 @@ void Worker::OnLinkEvent(const Link::Event& event) {
   asio::post(io_, [this, copy = event]() mutable { incoming_.push_back(std::move(copy)); });
 }
 
+void Worker::Drain(Duration time) {
+  asio::post(io_, [this, time] {
+    draining_ = true;
+    std::vector<uint64_t> numbers;
+    for (const auto& [number, connection] : connections_) numbers.push_back(number);
+    const Duration interval = time / std::max<int64_t>(1, std::ssize(numbers));
+    CloseInTurn(std::move(numbers), Clock::now(), interval);
+  });
+}
+
+void Worker::CloseInTurn(std::vector<uint64_t> numbers, Time next, Duration interval) {
+  for (; !numbers.empty() && next <= Clock::now(); next += interval, numbers.pop_back()) {
+    const auto found = connections_.find(numbers.back());
+    if (found != connections_.end()) found->second->Touch().End(CloseReason::kShutdown);
+  }
+  if (numbers.empty()) return;
+  drain_timer_.expires_at(next);
+  drain_timer_.async_wait([this, numbers = std::move(numbers), next, interval](ErrorCode) mutable {
+    CloseInTurn(std::move(numbers), next, interval);
+  });
+}
+
 void Worker::Stop() {
   asio::post(io_, [this] {
+    draining_ = true;
     stop_at_ = std::min(stop_at_, Clock::now() + seconds(2));
     for (const auto& [number, connection] : connections_) {
       connection->Touch().End(CloseReason::kShutdown);
@@ -44,7 +72,7 @@ void Worker::Stop() {
 }
 
 void Worker::Ask(v1::Up question, Answer answer) {
-  if (!host_.linked || stop_at_ != kNever) return answer(Unavailable());
+  if (!host_.linked || (draining_ && question.has_open())) return answer(Unavailable());
   const uint64_t number = last_number_ += options_.count;
   host_.ToBroker(number, std::move(question));
   Question& asked =
@@ -75,7 +103,22 @@ void Worker::Adopt(const v1::Down& opened, Upgrade upgrade, const Terms& terms) 
   connections_.emplace(opened.connection(), connection);
   connection->Accept(upgrade.request, terms.subprotocol,
                      broker_.value_or(v1::BrokerHello()).max_event_bytes() + kEnvelopeBytes);
-  if (stop_at_ != kNever) connection->Touch().End(CloseReason::kShutdown);
+  metrics_.connections.Increment();
+  if (draining_) connection->Touch().End(CloseReason::kShutdown);
+}
+
+void Worker::LimitMailboxes() {
+  const size_t limit = options_.max_mailbox_total / options_.count;
+  if (mailbox_bytes_ <= limit) return;
+  std::vector<Connection*> behind;
+  for (const auto& [number, connection] : connections_) {
+    if (connection->unsent_bytes() > 0) behind.push_back(connection.get());
+  }
+  std::ranges::sort(behind, std::greater(), &Connection::unsent_bytes);
+  // Going well below the limit keeps this search rare.
+  for (Connection* connection : behind) {
+    if (mailbox_bytes_ > limit - limit / 8) connection->Shed();
+  }
 }
 
 void Worker::Run() {
@@ -103,16 +146,38 @@ void Worker::Turn(Time now) {
     TakeIn();
   }
   host_.fanout.Flush();
+  LimitMailboxes();
   for (; receipts_.size() > (receipt_unfinished_ ? 1 : 0); receipts_.pop_front()) {
     v1::Up item;
     *item.mutable_receipt() = receipts_.front();
     host_.ToBroker(0, std::move(item));
   }
+  if (!finished_.empty()) metrics_.connections.Decrement(static_cast<double>(finished_.size()));
   for (const uint64_t number : std::exchange(finished_, {})) connections_.erase(number);
   for (Connection* connection : std::exchange(marked_, {})) {
     if (!connection->Review()) finished_.push_back(connection->number());
   }
   while (!host_.outgoing.empty()) link_.Send(epoch_, host_.outgoing.Pop().bytes);
+  Report();
+}
+
+void Worker::Report() {
+  const auto [deliveries, drops, gaps] = host_.fanout.TakeCounts();
+  if (deliveries > 0) metrics_.deliveries.Increment(static_cast<double>(deliveries));
+  if (drops > 0) metrics_.drops.Increment(static_cast<double>(drops));
+  if (gaps > 0) metrics_.gaps.Increment(static_cast<double>(gaps));
+  if (mailbox_bytes_ != reported_mailbox_bytes_) {
+    metrics_.mailbox_bytes.Increment(
+        static_cast<double>(mailbox_bytes_) -
+        static_cast<double>(std::exchange(reported_mailbox_bytes_, mailbox_bytes_)));
+  }
+  for (const Time published : published_at_) {
+    if (deliveries > 0)
+      metrics_.publish_to_send.Observe(
+          std::chrono::duration<double>(Clock::now() - published).count());
+  }
+  published_at_.clear();
+  if (draining_) drained_ = connections_.empty();
 }
 
 void Worker::TakeIn() {
@@ -143,9 +208,9 @@ bool Worker::Take(const Link::Lost&, Now now) {
 }
 
 bool Worker::Take(const Link::Items& items, Now now) {
-  for (; next_item_ < items->items_size(); ++next_item_) {
+  for (; next_item_ < items.response->items_size(); ++next_item_) {
     if (host_.fanout.full()) return false;
-    const v1::Down& item = items->items(next_item_);
+    const v1::Down& item = items.response->items(next_item_);
     if (item.receipt() != 0 && next_topic_ == 0) receipts_.emplace_back().set_id(item.receipt());
     if (!item.has_publication()) {
       Route(item, now);
@@ -156,6 +221,7 @@ bool Worker::Take(const Link::Items& items, Now now) {
     receipt_unfinished_ = false;
   }
   next_item_ = 0;
+  published_at_.push_back(items.queued_at);
   return true;
 }
 

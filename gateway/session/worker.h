@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -12,6 +13,7 @@
 #include "common/http_server.h"
 #include "gateway/fanout/pacer.h"
 #include "gateway/link/link.h"
+#include "gateway/session/metrics.h"
 #include "gateway/session/session.h"
 
 namespace belfry {
@@ -22,6 +24,9 @@ struct WorkerOptions {
   SessionOptions session;
   Duration keepalive{};
   Duration write_timeout{};
+  // The workers share these two equally.
+  size_t max_handshakes = 0;
+  size_t max_mailbox_total = 0;
   uint64_t count = 1;  // Of workers. A connection's number, modulo this, names its worker.
 };
 
@@ -37,12 +42,15 @@ class Worker {
 
   using Answer = std::function<void(const v1::Down&)>;
 
-  Worker(const WorkerOptions& options, uint64_t index, Link& link);
+  Worker(const WorkerOptions& options, uint64_t index, Link& link, SocketMetrics& metrics);
   ~Worker();  // Call Stop first.
 
   // For any thread.
   Executor executor() { return io_.get_executor(); }
   void OnLinkEvent(const Link::Event& event);
+  // Opens no more sockets, and closes those it has with 1012, evenly over `time`.
+  void Drain(Duration time);
+  bool drained() const { return drained_; }
   // Closes every socket with 1012. The thread ends once they have gone, or after two seconds.
   void Stop();
   void Join() { thread_.join(); }
@@ -60,12 +68,20 @@ class Worker {
   // From the last link; empty before the first.
   const std::optional<v1::BrokerHello>& broker() const { return broker_; }
 
+  const std::shared_ptr<Lobby>& lobby() const { return lobby_; }
+
   // For connections.
   const WorkerOptions& options() const { return options_; }
   SessionHost& host() { return host_; }
   Pacer& pacer() { return pacer_; }
   void NoteProgress() { link_.NoteProgress(); }
   void MarkForReview(Connection& connection) { marked_.push_back(&connection); }
+  size_t& mailbox_bytes() { return mailbox_bytes_; }
+  // Sheds the sockets that are furthest behind, if all mailboxes together hold too much.
+  void LimitMailboxes();
+  void CountClose(CloseReason reason) {
+    metrics_.closes.at(static_cast<size_t>(reason))->Increment();
+  }
 
  private:
   struct Question {
@@ -83,9 +99,13 @@ class Worker {
   bool Publish(const v1::Publication& publication, v1::Receipt* receipt);
   void Route(const v1::Down& item, Now now);
   void GiveUpOn(uint64_t number);
+  void CloseInTurn(std::vector<uint64_t> numbers, Time next, Duration interval);
+  void Report();
 
   WorkerOptions options_;
   Link& link_;
+  SocketMetrics& metrics_;
+  std::shared_ptr<Lobby> lobby_;
   asio::io_context io_{1};
   SessionHost host_;
   Pacer pacer_;
@@ -103,6 +123,12 @@ class Worker {
   absl::flat_hash_map<uint64_t, std::shared_ptr<Connection>> connections_;
   std::vector<Connection*> marked_;
   std::vector<uint64_t> finished_;  // To destroy after the next flush.
+  size_t mailbox_bytes_ = 0;
+  size_t reported_mailbox_bytes_ = 0;
+  std::vector<Time> published_at_;  // Of the batches that this turn has finished.
+  Timer drain_timer_{io_};
+  bool draining_ = false;
+  std::atomic<bool> drained_ = false;
   Time stop_at_ = kNever;
   std::jthread thread_;
 };

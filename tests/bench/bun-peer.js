@@ -19,7 +19,10 @@ function publishFrames(bytes, size) {
   }
 }
 
+const { TLS_CERT_FILE: cert, TLS_KEY_FILE: key } = process.env;
+
 const server = Bun.serve({
+  tls: cert && { cert: Bun.file(cert), key: Bun.file(key) },
   hostname: "127.0.0.1",
   port: 0,
   fetch(request) {
@@ -38,4 +41,4 @@ const server = Bun.serve({
     },
   },
 });
-console.error(`listening on 127.0.0.1:${server.port}`);
+console.error(`listening on ${cert ? "tls://" : ""}127.0.0.1:${server.port}`);

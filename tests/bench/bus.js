@@ -48,6 +48,13 @@ const ROWS = [
     [32, 64, 128, 256],
     timesBun(2),
   ),
+  ...[
+    ["TLS, 1 topic × 1,000 sockets", { topics: 1, sockets_per_topic: 1000 }, [128, 256, 512, 1024]],
+    ["TLS, 100 topics × 100 sockets", { topics: 100, sockets_per_topic: 100 }, [32, 64, 128, 256]],
+  ].map(([name, flags, windows]) => ({
+    ...fanOut(name, { ...flags, tls: true }, windows, timesBun(1)),
+    peers: ["belfry", "bun"],
+  })),
   fanOut(
     "4 KB binary, 1 topic × 1,000 sockets",
     { topics: 1, sockets_per_topic: 1000, body_bytes: 4096, binary: true },
@@ -77,6 +84,15 @@ const ROWS = [
     measure: idleBytes,
     show: ({ value }) => `${(value / 1000).toFixed(1)} KB`,
     target: within(7000, "7 KB"),
+  },
+  {
+    name: "TLS, memory per idle socket",
+    flags: { topics: 100, sockets_per_topic: 100, tls: true },
+    peers: ["belfry", "bun"],
+    rounds: 1,
+    measure: idleBytes,
+    show: ({ value }) => `${(value / 1000).toFixed(1)} KB`,
+    target: () => "",
   },
   {
     name: "One event after a quiet spell",

@@ -13,7 +13,7 @@
 #include "absl/flags/parse.h"
 #include "absl/synchronization/mutex.h"
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/resources.h"
 #include "tests/bench/publishers.h"
 #include "tests/bench/subscribers.h"
 

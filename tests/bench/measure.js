@@ -25,8 +25,8 @@ function verdict(met, text) {
 export const atLeast = (value, limit, text) => verdict(value >= limit, text);
 export const atMost = (value, limit, text) => verdict(value <= limit, text);
 
-async function underLoad(peer, flags, observe) {
-  const system = await SYSTEMS[peer]();
+async function underLoad(peer, { tls, ...flags }, observe) {
+  const system = await SYSTEMS[peer]({ tls });
   const total = (read) => system.processes.reduce((sum, process) => sum + read(process), 0);
   const all = {
     peer,

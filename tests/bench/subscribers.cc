@@ -2,7 +2,6 @@
 
 #include <openssl/hmac.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 #include <array>
 #include <charconv>
@@ -79,8 +78,8 @@ bool Subscribers::Poll(std::chrono::milliseconds patience) {
 
 void Subscribers::Read(Socket& socket) {
   const size_t kept = socket.partial_frame.copy(buffer_.data(), kBufferBytes - kReadBytes);
-  const ssize_t bytes = recv(socket.tcp.fd(), buffer_.data() + kept, kReadBytes, MSG_DONTWAIT);
-  if (bytes <= 0) throw std::runtime_error("a socket was closed");
+  const size_t bytes = socket.tcp.Read(buffer_.data() + kept, kBufferBytes - kept);
+  if (bytes == 0) throw std::runtime_error("a socket was closed");
   socket.partial_frame = TakeFrames(socket, {buffer_.data(), kept + bytes});
 }
 

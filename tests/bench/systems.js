@@ -3,6 +3,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { newAuthority } from "../support/certificates.js";
 import { Cluster } from "../support/cluster.js";
 import { NAMESPACES, file } from "../support/files.js";
 import { Postgres } from "../support/postgres.js";
@@ -22,6 +23,8 @@ export const ON_LOAD_CPU = ["taskset", "-c", String(loadCpu)];
 // Some measurements make their load here.
 execFileSync("taskset", ["-a", "-p", "-c", String(loadCpu), String(process.pid)]);
 
+const certificate = () => newAuthority().issue().settings;
+
 /** Runs `measure` on a cluster and its database. PostgreSQL shares the one CPU. */
 export async function withStorage(measure) {
   const postgres = await new Postgres({ prefix: ON_SERVER_CPU }).start();
@@ -29,27 +32,32 @@ export async function withStorage(measure) {
   try {
     const database = await postgres.newDatabase();
     await cluster.startBroker({ DATABASE_URL: database.url });
-    await cluster.startGateway({ THREADS: "" });
+    // One user makes all the requests that are timed.
+    await cluster.startGateway({ THREADS: "", MAX_HTTP_REQUESTS_PER_SECOND: 100_000 });
     return await measure(cluster, database, postgres);
   } finally {
     await cluster.stop().finally(() => postgres.remove());
   }
 }
 
-async function belfry() {
+/** With `tls`, it is on between the server and the sockets. */
+async function belfry({ tls }) {
   const cluster = new Cluster({ prefix: ON_SERVER_CPU });
   const broker = await cluster.startBroker(NAMESPACES);
-  const gateway = await cluster.startGateway({ THREADS: "" });
+  const gateway = await cluster.startGateway({ THREADS: "", ...(tls && certificate()) });
   return {
     processes: [broker, gateway],
-    subscribeAt: gateway.address,
+    subscribeAt: (tls ? "tls://" : "") + gateway.address,
     publishAt: broker.address,
     stop: () => cluster.stop(),
   };
 }
 
-async function bun() {
-  const server = new Process([...ON_SERVER_CPU, "bun", join(ROOT, "tests/bench/bun-peer.js")]);
+async function bun({ tls }) {
+  const server = new Process(
+    [...ON_SERVER_CPU, "bun", join(ROOT, "tests/bench/bun-peer.js")],
+    tls && certificate(),
+  );
   const [, address] = await server.logged(/listening on (\S+)/);
   return {
     processes: [server],

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fmt/format.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <unistd.h>
 #include <array>
 #include <stdexcept>
@@ -19,7 +20,10 @@ Result Checked(Result result, const char* what) {
 
 }  // namespace
 
-Tcp::Tcp(const std::string& address) : fd_(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket")) {
+Tcp::Tcp(std::string address) : fd_(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket")) {
+  constexpr std::string_view kTls = "tls://";
+  const bool tls = address.starts_with(kTls);
+  if (tls) address.erase(0, kTls.size());
   const size_t colon = address.find(':');
   sockaddr_in to{.sin_family = AF_INET, .sin_port = htons(std::stoi(address.substr(colon + 1)))};
   if (!address.starts_with("127.") ||
@@ -32,6 +36,15 @@ Tcp::Tcp(const std::string& address) : fd_(Checked(socket(AF_INET, SOCK_STREAM, 
   setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
   setsockopt(fd_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
   Checked(connect(fd_, reinterpret_cast<const sockaddr*>(&to), sizeof(to)), "connect");
+  if (!tls) return;
+  static SSL_CTX* const context = SSL_CTX_new(TLS_client_method());
+  tls_ = SSL_new(context);
+  SSL_set_fd(tls_, fd_);
+  // The same cipher for every peer, and the one that browsers ask for first.
+  SSL_set_ciphersuites(tls_, "TLS_AES_128_GCM_SHA256");
+  SSL_set_read_ahead(tls_, 1);
+  SSL_set_default_read_buffer_len(tls_, 64 << 10);
+  if (SSL_connect(tls_) != 1) throw std::runtime_error("no TLS handshake");
 }
 
 Tcp::~Tcp() {
@@ -39,20 +52,34 @@ Tcp::~Tcp() {
   const linger reset{.l_onoff = 1, .l_linger = 0};
   setsockopt(fd_, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
   close(fd_);
+  SSL_free(tls_);
 }
 
 void Tcp::Write(std::string_view bytes) const {
   while (!bytes.empty()) {
-    bytes.remove_prefix(Checked(send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL), "send"));
+    bytes.remove_prefix(Checked(tls_ ? SSL_write(tls_, bytes.data(), static_cast<int>(bytes.size()))
+                                     : send(fd_, bytes.data(), bytes.size(), MSG_NOSIGNAL),
+                                "send"));
   }
+}
+
+size_t Tcp::Read(char* space, size_t size) const {
+  if (!tls_) return std::max<ssize_t>(0, recv(fd_, space, std::min<size_t>(size, 512 << 10), 0));
+  // What OpenSSL has read ahead would wake no poll.
+  size_t total = 0;
+  for (size_t bytes = 0; (total == 0 || SSL_has_pending(tls_) == 1) &&
+                         SSL_read_ex(tls_, space + total, size - total, &bytes) == 1;) {
+    total += bytes;
+  }
+  return total;
 }
 
 std::string Tcp::ReadUntil(std::string_view marker) const {
   std::string text;
   while (text.find(marker) == std::string::npos) {
     std::array<char, 4096> chunk{};
-    const ssize_t bytes = recv(fd_, chunk.data(), chunk.size(), 0);
-    if (bytes <= 0) throw std::runtime_error(fmt::format("expected {}, got: {}", marker, text));
+    const size_t bytes = Read(chunk.data(), chunk.size());
+    if (bytes == 0) throw std::runtime_error(fmt::format("expected {}, got: {}", marker, text));
     text.append(chunk.data(), bytes);
   }
   return text;

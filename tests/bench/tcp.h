@@ -3,18 +3,23 @@
 #include <string>
 #include <string_view>
 
+struct ssl_st;
+
 namespace belfry::bench {
 
 // A blocking client socket. Every failure throws.
 class Tcp {
  public:
-  // `address` is host:port, and the host must be a loopback address.
-  explicit Tcp(const std::string& address);
+  // `address` is host:port, and the host must be a loopback address. After `tls://` it is TLS,
+  // with no check of the certificate.
+  explicit Tcp(std::string address);
   Tcp(const Tcp&) = delete;
   Tcp& operator=(const Tcp&) = delete;
   ~Tcp();
 
   void Write(std::string_view bytes) const;
+  // Waits for some bytes, and returns how many came. It is 0 at the end.
+  size_t Read(char* space, size_t size) const;
   // Reads, and drops, everything up to the end of a read that holds `marker`.
   std::string ReadUntil(std::string_view marker) const;
 
@@ -26,6 +31,7 @@ class Tcp {
 
  private:
   int fd_;
+  ssl_st* tls_ = nullptr;
 };
 
 }  // namespace belfry::bench

@@ -227,7 +227,9 @@ test("a revoke overtakes changes that wait for a lock", async (t) => {
 });
 
 test("the broker exits cleanly while calls over HTTP wait for the database", async (t) => {
-  const cluster = await startStored(t, postgres, { broker: { HTTP_LISTEN: "127.0.0.1:0" } });
+  const cluster = await startStored(t, postgres, {
+    broker: { HTTP_LISTEN: "127.0.0.1:0", DRAIN_SECONDS: 1 },
+  });
   const [, address] = await cluster.broker.logged(/listening on (\S+) \(HTTP_LISTEN\)/);
   const locker = await postgres.connect(cluster.database.url);
   await locker.query("BEGIN; LOCK belfry.inboxes");

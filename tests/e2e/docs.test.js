@@ -46,25 +46,11 @@ test("docs/grpc.md has a line for each call, and each gives what it says", { ski
   assert.equal((await client.closed()).code, 4003);
 });
 
-test("docs/settings.md lists every setting with its default", () => {
-  for (const [name, heading] of [
-    ["broker", "Broker"],
-    ["gateway", "Gateway"],
-  ]) {
-    const help = execFileSync(binary(`belfry-${name}`), ["--help"], { encoding: "utf8" });
-    const table = read("settings.md").split(`## ${heading}\n`)[1].split("\n## ")[0];
-    const documented = new Map(
-      [...table.matchAll(/^\| `(\w+)`[^|]*\| `?(.*?)`? \|/gm)].map(([, key, value]) => [
-        key,
-        value,
-      ]),
-    );
-    const actual = [...help.matchAll(/^ {2}(?:--\w+ or )?BELFRY_(\w+)(?: \(default (.*)\))?/gm)];
-    assert.deepEqual(
-      actual.map(([, key]) => key),
-      [...documented.keys()],
-    );
-    for (const [, key, fallback] of actual)
-      if (fallback) assert.equal(documented.get(key), fallback);
-  }
+test("docs/settings.md has what --help says, for every setting", () => {
+  execFileSync(join(ROOT, "scripts/settings"), ["--check"], { stdio: "pipe" });
+  const help = ["broker", "gateway"]
+    .map((name) => execFileSync(binary(`belfry-${name}`), ["--help"]))
+    .join("");
+  const listed = [...help.matchAll(/^ {2}(?:--\w+ or )?BELFRY_(\w+)/gm)].map(([, name]) => name);
+  assert.deepEqual(read("settings.md").match(/(?<=^\| `)[A-Z_]+/gm), listed);
 });

@@ -24,8 +24,11 @@ struct Kernel final : Mailbox::Sink {
 
 class MailboxTest : public testing::Test {
  protected:
+  void TearDown() override { EXPECT_EQ(total_, mailbox_.size()); }
+
   Kernel kernel_;
-  Mailbox mailbox_{kernel_, 10};
+  size_t total_ = 0;
+  Mailbox mailbox_{kernel_, 10, total_};
 };
 
 TEST_F(MailboxTest, HandshakeGoesFirstAndPartialSendsKeepOrder) {

@@ -67,8 +67,12 @@ export class Backend {
   #streams = [];
   #metadata = new grpc.Metadata();
 
-  constructor(address, key) {
-    this.#client = new grpc.Client(address, grpc.credentials.createInsecure(), {
+  /** `tls` has `ca`, and may have a client's `key` and `cert`. */
+  constructor(address, key, tls) {
+    const credentials = tls
+      ? grpc.credentials.createSsl(tls.ca, tls.key, tls.cert)
+      : grpc.credentials.createInsecure();
+    this.#client = new grpc.Client(address, credentials, {
       "grpc.use_local_subchannel_pool": 1,
       "grpc.enable_http_proxy": 0,
       "grpc.enable_retries": 0,

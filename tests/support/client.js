@@ -22,10 +22,10 @@ export class Client {
   #lastId = 0;
   #waiting = new Map();
 
-  /** A refusal rejects with { status, headers, body }. */
+  /** With `ca`, over TLS. A refusal rejects with { status, headers, body }. */
   static open(address, { gaps = false, protocols = [], ...options } = {}) {
     const ws = new WebSocket(
-      `ws://${address}/api/rt/ws${gaps ? "?gaps=1" : ""}`,
+      `${options.ca ? "wss" : "ws"}://${address}/api/rt/ws${gaps ? "?gaps=1" : ""}`,
       protocols,
       options,
     );

@@ -61,7 +61,12 @@ export class Cluster {
   }
 
   async #start(name, settings) {
-    const defaults = { LISTEN: `${this.host}:0`, ADMIN_LISTEN: `${this.host}:0`, GATEWAY_KEY };
+    const defaults = {
+      LISTEN: `${this.host}:0`,
+      ADMIN_LISTEN: `${this.host}:0`,
+      GATEWAY_KEY,
+      LOG_FORMAT: "text",
+    };
     const server = new Process(
       [...this.#prefix, binary(name)],
       variables({ ...defaults, ...settings }),
@@ -98,6 +103,8 @@ export class Cluster {
       BROKER: this.broker?.address,
       JWT_SECRET,
       THREADS: 2,
+      DRAIN_DELAY_SECONDS: 0,
+      DRAIN_SECONDS: 0,
       ...settings,
     });
     gateway.url = `http://${gateway.address}`;

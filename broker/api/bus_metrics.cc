@@ -1,0 +1,62 @@
+#include "broker/api/bus_metrics.h"
+
+namespace belfry {
+namespace {
+
+class TimedAuthorizer final : public Authorizer {
+ public:
+  TimedAuthorizer(std::unique_ptr<Authorizer> inner, Metrics& metrics)
+      : inner_(std::move(inner)),
+        times_(metrics, "belfry_broker_gate_seconds", "Batches of permission checks.") {}
+
+  void Check(std::vector<Question> questions, Done done) override {
+    inner_->Check(std::move(questions),
+                  [this, start = Clock::now(), done = std::move(done)](auto answers) {
+                    times_.Observe(answers.ok(), start);
+                    done(std::move(answers));
+                  });
+  }
+
+  bool changes_are_seen() const override { return inner_->changes_are_seen(); }
+
+ private:
+  std::unique_ptr<Authorizer> inner_;
+  Outcomes times_;
+};
+
+}  // namespace
+
+void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
+  std::vector<std::function<void()>> copies;
+  const auto gauge = [&](const std::string& name, const std::string& help, auto read) {
+    copies.emplace_back(
+        [&to = metrics.AddGauge(name, help), read] { to.Set(static_cast<double>(read())); });
+  };
+  gauge("belfry_broker_connections", "Sockets on all linked gateways.",
+        [&bus] { return bus.registry.connections().size(); });
+  gauge("belfry_broker_subscriptions", "Automatic ones aside.",
+        [&bus] { return bus.registry.subscriptions(); });
+  gauge("belfry_broker_topics", "Topics that have a subscriber.",
+        [&bus] { return bus.registry.topics().size(); });
+  gauge("belfry_broker_gateways", "Linked gateways.", [&bus] { return bus.downlinks.size(); });
+  gauge("belfry_broker_stalled_gateways", "Linked gateways that have made no progress for 1 s.",
+        [&bus] { return bus.downlinks.Backlog().stalled; });
+  gauge("belfry_broker_link_backlog_bytes", "Queued for all gateways.",
+        [&bus] { return bus.downlinks.Backlog().bytes; });
+  gauge("belfry_broker_publishers_held", "1 while publishers wait for a gateway or a watcher.",
+        [&bus] { return bus.intake.blocked(); });
+  copies.emplace_back(
+      [&bus, &to = metrics.AddCounter("belfry_broker_publications_total",
+                                      "From backends, clients and the broker itself.")] {
+        to.Increment(static_cast<double>(bus.publisher.published()) - to.Value());
+      });
+  loop.Every(Downlinks::kTick, [copies = std::move(copies)] {
+    for (const auto& copy : copies) copy();
+  });
+}
+
+std::unique_ptr<Authorizer> Timed(std::unique_ptr<Authorizer> authorizer, Metrics& metrics) {
+  return std::make_unique<TimedAuthorizer>(std::move(authorizer), metrics);
+}
+
+}  // namespace belfry

@@ -1,0 +1,66 @@
+#include "common/log.h"
+
+#include <grpc/support/log.h>
+#include <spdlog/pattern_formatter.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include "common/json.h"
+#include "google/protobuf/stubs/logging.h"
+
+namespace belfry {
+namespace {
+
+// Exists if the format is JSON. Its payload is members, not text.
+constexpr const char* kMembersLogger = "members";
+
+class MembersFlag final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& line, const std::tm&,
+              spdlog::memory_buf_t& out) override {
+    const std::string_view text(line.payload.data(), line.payload.size());
+    out.append(line.logger_name == kMembersLogger ? std::string(text)
+                                                  : R"("message":)" + Quoted(text));
+  }
+
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<MembersFlag>();
+  }
+};
+
+}  // namespace
+
+void StartLog(Settings& settings) {
+  const std::string format = settings.OneOf(kLogFormat.name, {"auto", "json", "text"});
+  const auto logger = spdlog::stderr_logger_mt("belfry");
+  spdlog::set_default_logger(logger);
+  auto formatter = std::make_unique<spdlog::pattern_formatter>("%Y-%m-%dT%H:%M:%S.%eZ %l %v",
+                                                               spdlog::pattern_time_type::utc);
+  if (format == "json" || (format == "auto" && isatty(STDERR_FILENO) == 0)) {
+    spdlog::register_logger(logger->clone(kMembersLogger));
+    formatter->add_flag<MembersFlag>('*').set_pattern(
+        R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l",%*})");
+  }
+  logger->set_formatter(std::move(formatter));
+  spdlog::set_level(
+      spdlog::level::from_str(settings.OneOf(kLogLevel.name, {"info", "warning", "error"})));
+  gpr_set_log_function([](gpr_log_func_args* line) { spdlog::warn("gRPC: {}", line->message); });
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel, const char*, int, const std::string& text) {
+        spdlog::warn("Protobuf: {}", text);
+      });
+}
+
+void LogFields(std::string_view message, std::span<const LogField> fields) {
+  const auto members = spdlog::get(kMembersLogger);
+  std::string line = members ? R"("message":)" + Quoted(message) : std::string(message);
+  for (const auto& [name, value] : fields) {
+    if (value.empty()) continue;
+    line += members ? fmt::format(R"(,"{}":)", name) : fmt::format(" {}=", name);
+    AppendQuoted(line, value);
+  }
+  (members ? members : spdlog::default_logger())->info("{}", line);
+}
+
+}  // namespace belfry

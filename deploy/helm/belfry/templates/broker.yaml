@@ -1,0 +1,47 @@
+{{- $who := list . "broker" }}
+{{- $broker := .Values.broker }}
+{{- $folder := .Values.mountPath }}
+{{- $namespaces := dict "namespaces" .Values.namespaces | toJson }}
+{{- $settings := dict "NAMESPACES_FILE" (print $folder "/config/namespaces.json") }}
+{{- $_ := set $settings "LISTEN" (printf "%s:%v" .Values.bindAddress $broker.ports.grpc) }}
+{{- $_ := set $settings "HTTP_LISTEN" (printf "%s:%v" .Values.bindAddress $broker.ports.http) }}
+{{- $volumes := list (dict "name" "config" "configMap" (dict "name" (include "belfry.name" $who))) }}
+{{- if $broker.tls.secretName }}
+{{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" $broker.tls.secretName)) }}
+{{- $_ := set $settings "TLS_CERT_FILE" (print $folder "/tls/tls.crt") }}
+{{- $_ := set $settings "TLS_KEY_FILE" (print $folder "/tls/tls.key") }}
+{{- end }}
+{{- if $broker.tls.clientCertificates }}
+{{- $_ := required "clientCertificates needs broker.tls.secretName" $broker.tls.secretName }}
+{{- $_ := set $settings "TLS_CLIENT_CA_FILE" (print $folder "/tls/ca.crt") }}
+{{- end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "belfry.metadata" $who | nindent 2 }}
+data:
+  namespaces.json: {{ toJson $namespaces }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "belfry.metadata" $who | nindent 2 }}
+spec:
+  replicas: 1
+  # A second broker would wait for the first's lease, and so never become ready to replace it.
+  strategy: { type: Recreate }
+  selector:
+    matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
+  template:
+    {{- include "belfry.pod" (dict "root" . "program" "broker" "settings" $settings "volumes" $volumes
+      "drainSeconds" (dig "DRAIN_SECONDS" 10 $broker.settings)
+      "annotations" (dict "checksum/namespaces" (sha256sum $namespaces))) | nindent 4 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ include "belfry.brokerService" . }}
+  labels: {{- include "belfry.selector" $who | nindent 4 }}
+spec:
+  selector: {{- include "belfry.selector" $who | nindent 4 }}
+  ports:
+    - { name: grpc, port: {{ $broker.ports.grpc }}, targetPort: grpc }
+    - { name: http, port: {{ $broker.ports.http }}, targetPort: http }

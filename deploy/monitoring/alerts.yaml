@@ -1,0 +1,53 @@
+# Prometheus rules. docs/operations.md says what to do about each.
+groups:
+  - name: belfry
+    rules:
+      - alert: BelfryNoBroker
+        expr: absent(belfry_broker_gateways and on (instance) belfry_ready == 1)
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: No broker is serving. }
+      - alert: BelfryGatewayUnlinked
+        expr: belfry_gateway_linked == 0
+        for: 45s
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} has no broker, and closes its sockets at 60 s." }
+      - alert: BelfryGatewayStalled
+        expr: belfry_broker_stalled_gateways > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations: { summary: A gateway is making no progress. }
+      - alert: BelfryGatewayFull
+        expr: >-
+          rate(belfry_gateway_overload_refusals_total[5m]) > 0
+          or rate(belfry_gateway_closes_total{reason="shed"}[5m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} is refusing or shedding sockets." }
+      - alert: BelfryDeliverySlow
+        expr: >-
+          histogram_quantile(0.99,
+          sum by (instance, le) (rate(belfry_gateway_publish_to_send_seconds_bucket[5m]))) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Events take over 500 ms to leave {{ $labels.instance }}." }
+      - alert: BelfryEventsDropped
+        expr: >-
+          sum(rate(belfry_gateway_drops_total[5m]))
+          > 0.01 * sum(rate(belfry_gateway_deliveries_total[5m]))
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: Over 1% of events meet a full mailbox. }
+      - alert: BelfryDatabaseFailing
+        expr: rate(belfry_broker_database_seconds_count{outcome="failed"}[1m]) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: Transactions are failing. }
+      - alert: BelfryGateFailing
+        expr: rate(belfry_broker_gate_seconds_count{outcome="failed"}[1m]) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: Permissions cannot be checked. }
+      - alert: BelfryCertificateExpiring
+        expr: belfry_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        labels: { severity: warning }
+        annotations: { summary: "The certificate of {{ $labels.instance }} ends within a week." }

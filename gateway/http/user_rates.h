@@ -1,0 +1,36 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+
+#include "common/text.h"
+#include "common/token_bucket.h"
+
+namespace belfry {
+
+// A rate limit for each user, whose burst is five seconds' worth. For any thread.
+class UserRates {
+ public:
+  explicit UserRates(double per_second) : rate_{per_second, 5 * per_second} {}
+
+  bool Admit(const std::string& user) {
+    const std::scoped_lock lock(mutex_);
+    const Time now = Clock::now();
+    // A bucket that has gone unused for a whole generation is full, and need not be kept.
+    if (now >= next_generation_) {
+      older_ = std::exchange(recent_, {});
+      next_generation_ = now + std::chrono::seconds(5);
+    }
+    if (auto kept = older_.extract(user)) recent_.insert(std::move(kept));
+    return recent_[user].Take(1, rate_, now);
+  }
+
+ private:
+  const TokenBucket::Rate rate_;
+  std::mutex mutex_;
+  StringMap<TokenBucket> recent_;
+  StringMap<TokenBucket> older_;
+  Time next_generation_;
+};
+
+}  // namespace belfry
