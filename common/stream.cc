@@ -1,5 +1,6 @@
 #include "common/stream.h"
 
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
@@ -23,7 +24,17 @@ Stream::Stream(TcpSocket socket, Certificate* certificate) : socket_(std::move(s
 }
 
 std::optional<size_t> Stream::Send(std::span<const std::string_view> pieces) {
-  if (tls_) return SendRecords(pieces);
+  if (tls_) {
+    // Each record is a write. Held back, several leave as one large segment, which costs less.
+    const bool several = pieces.size() > 1 || pieces.front().size() > kRecordBytes;
+    const auto cork = [&](int on) {
+      if (several) setsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_CORK, &on, sizeof(on));
+    };
+    cork(1);
+    const std::optional<size_t> taken = SendRecords(pieces);
+    cork(0);
+    return taken;
+  }
   absl::InlinedVector<iovec, 64> vectors;
   for (const std::string_view piece : pieces) {
     vectors.push_back({const_cast<char*>(piece.data()), piece.size()});

@@ -30,8 +30,8 @@ class Stream {
   Executor get_executor() { return socket_.get_executor(); }
   TcpSocket& socket() { return socket_; }
 
-  // Never blocks. Returns how many bytes it took; the next call must start with the rest.
-  // Nothing if the connection is broken.
+  // Never blocks. `pieces` is not empty. Returns how many bytes it took; the next call must start
+  // with the rest. Nothing if the connection is broken.
   std::optional<size_t> Send(std::span<const std::string_view> pieces);
 
   // Whether a read would find input even though the socket has none.

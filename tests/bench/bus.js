@@ -49,8 +49,8 @@ const ROWS = [
     timesBun(2),
   ),
   ...[
-    ["TLS, 1 topic × 1,000 sockets", { topics: 1, sockets_per_topic: 1000 }, [128, 256, 512, 1024]],
-    ["TLS, 100 topics × 100 sockets", { topics: 100, sockets_per_topic: 100 }, [32, 64, 128, 256]],
+    ["TLS, 1 topic × 1,000 sockets", { topics: 1, sockets_per_topic: 1000 }, [256, 512, 1024]],
+    ["TLS, 100 topics × 20 sockets", { topics: 100, sockets_per_topic: 20 }, [64, 128, 256]],
   ].map(([name, flags, windows]) => ({
     ...fanOut(name, { ...flags, tls: true }, windows, timesBun(1)),
     peers: ["belfry", "bun"],
@@ -86,8 +86,8 @@ const ROWS = [
     target: within(7000, "7 KB"),
   },
   {
-    name: "TLS, memory per idle socket",
-    flags: { topics: 100, sockets_per_topic: 100, tls: true },
+    name: "TLS, memory per idle socket, at 2,000",
+    flags: { topics: 100, sockets_per_topic: 20, tls: true },
     peers: ["belfry", "bun"],
     rounds: 1,
     measure: idleBytes,

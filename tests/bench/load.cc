@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <cstdio>
 #include <future>
 #include <iostream>
@@ -203,6 +204,7 @@ int main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   absl::ParseCommandLine(argc, argv);
   belfry::RaiseFileLimit();
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);
   try {
     belfry::bench::Run();
   } catch (const std::exception& error) {
