@@ -28,17 +28,16 @@ std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config,
   return std::make_unique<BuiltInAuthorizer>(database, loop);
 }
 
-// Gives what has been published a moment to reach the gateways.
 void HoldUntilLinksAreWritten(Loop& loop, const Bus& bus, const Busy::Token& busy) {
-  const auto [bytes, stalled] = bus.downlinks.Backlog();
-  loop.After(std::chrono::milliseconds(10), [&loop, &bus, busy, more = bytes > 0 && stalled == 0] {
-    if (more) HoldUntilLinksAreWritten(loop, bus, busy);
-  });
+  if (bus.downlinks.Backlog().working_bytes == 0) return;
+  loop.After(std::chrono::milliseconds(5),
+             [&loop, &bus, busy] { HoldUntilLinksAreWritten(loop, bus, busy); });
 }
 
 // Another signal cuts it short.
 void Drain(Duration limit, Api& api, Loop& loop, const Bus& bus, Storage* storage) {
   spdlog::info("draining");
+  const Time end = Clock::now() + limit;
   api.StartDraining();
   loop.Post([storage, busy = api.busy().Hold()] {
     if (storage == nullptr) return;
@@ -47,9 +46,9 @@ void Drain(Duration limit, Api& api, Loop& loop, const Bus& bus, Storage* storag
   });
   const auto idle = [&] { return api.busy().idle(); };
   if (!AwaitUnlessStopped(limit, idle)) return;
-  if (!idle()) return spdlog::warn("DRAIN_SECONDS is over; cancelling the calls that are left");
+  if (!idle()) return spdlog::warn("DRAIN_SECONDS is over; ending the calls that are left");
   loop.Post([&loop, &bus, busy = api.busy().Hold()] { HoldUntilLinksAreWritten(loop, bus, busy); });
-  AwaitUnlessStopped(std::chrono::seconds(1), idle);
+  AwaitUnlessStopped(end - Clock::now(), idle);
 }
 
 absl::Status Run(Settings& settings) {
@@ -60,7 +59,7 @@ absl::Status Run(Settings& settings) {
 
   Metrics metrics;
   const DatabaseSource database(config->database_url, metrics);
-  if (config->certificate) config->certificate->Expose(metrics);
+  if (config->certificate) config->certificate->Expose(metrics, "server");
 
   HttpApi http;  // Before all that may hold one of its calls.
   GrpcServer server;

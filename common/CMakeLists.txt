@@ -23,7 +23,8 @@ set_source_files_properties(process.cc PROPERTIES
   COMPILE_DEFINITIONS BELFRY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(belfry_common PUBLIC
   belfry_proto PkgConfig::grpc Boost::json Boost::url spdlog::spdlog simdjson::simdjson
-  absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor absl::time
+  absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor
+  absl::synchronization absl::time
   OpenSSL::SSL PkgConfig::grpc_core PkgConfig::prometheus Threads::Threads PRIVATE PkgConfig::curl)
 
 # What both programs link. jemalloc is much faster than glibc's malloc when threads free each

@@ -104,11 +104,12 @@ std::shared_ptr<const Certificate::Loaded> Certificate::Current() {
   return current_;
 }
 
-void Certificate::Expose(Metrics& metrics) {
-  metrics.AddReading("belfry_certificate_expiry_timestamp_seconds",
-                     "When the certificate that is being served ends.", [this] {
-                       return absl::ToDoubleSeconds(Current()->expiry - absl::UnixEpoch());
-                     });
+void Certificate::Expose(Metrics& metrics, const std::string& use) {
+  if (paths_.chain.empty()) return;
+  metrics.AddReading(
+      "belfry_certificate_expiry_timestamp_seconds", "When the certificate that is in use ends.",
+      [this] { return absl::ToDoubleSeconds(Current()->expiry - absl::UnixEpoch()); },
+      {{"use", use}});
 }
 
 }  // namespace belfry

@@ -48,7 +48,8 @@ class Certificate {
   // renewal, the last good ones serve.
   std::shared_ptr<const Loaded> Current();
 
-  void Expose(Metrics& metrics);
+  // Adds its expiry, if there is a chain. `use` labels that.
+  void Expose(Metrics& metrics, const std::string& use);
 
  private:
   absl::Status Load();

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 #include <boost/asio/post.hpp>
+#include <filesystem>
 
 namespace belfry {
 
@@ -22,6 +23,20 @@ absl::StatusOr<tcp::acceptor> Bind(const asio::any_io_executor& executor, std::s
 }
 
 }  // namespace
+
+void HangUpAll(int port) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int file = std::stoi(entry.path().filename());
+    tcp::endpoint end;
+    socklen_t size = end.capacity();
+    const bool connected = getpeername(file, end.data(), &size) == 0;
+    if (connected && getsockname(file, end.data(), &size) == 0 &&
+        end.data()->sa_family != AF_UNIX && end.port() == port) {
+      shutdown(file, SHUT_WR);
+    }
+  }
+}
 
 absl::Status CheckCanListen(std::string_view setting, const Address& address) {
   asio::io_context io;

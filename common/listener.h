@@ -42,6 +42,9 @@ class Listener {
   std::thread thread_;
 };
 
+// Ends the connections that a library has accepted on `port`, after what it has written.
+void HangUpAll(int port);
+
 // Binds and lets go, to learn why a library that keeps the cause to itself would fail to.
 absl::Status CheckCanListen(std::string_view setting, const Address& address);
 

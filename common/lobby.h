@@ -20,11 +20,15 @@ class Lobby {
   // Goes to the back. `close` must call Leave.
   void Enter(Place& place, std::function<void()> close) {
     Leave(place);
-    if (waiting_.size() >= limit_) {
-      on_full_();
-      std::function(waiting_.front())();
-    }
+    if (waiting_.size() >= limit_) CloseOldest();
     place = waiting_.insert(waiting_.end(), std::move(close));
+  }
+
+  void CloseOldest() {
+    if (waiting_.empty()) return;
+    on_full_();
+    const std::function<void()> close = waiting_.front();  // A copy, since it removes itself.
+    close();
   }
 
   void Leave(Place& place) {

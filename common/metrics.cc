@@ -34,8 +34,8 @@ Histogram& Metrics::AddLatency(const std::string& name, const std::string& help,
 }
 
 void Metrics::AddReading(const std::string& name, const std::string& help,
-                         std::function<double()> read) {
-  readings_.emplace_back(&AddGauge(name, help), std::move(read));
+                         std::function<double()> read, const prometheus::Labels& labels) {
+  readings_.emplace_back(&AddGauge(name, help, labels), std::move(read));
 }
 
 std::string Metrics::Scrape() {

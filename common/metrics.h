@@ -31,7 +31,8 @@ class Metrics {
   Histogram& AddLatency(const std::string& name, const std::string& help,
                         const prometheus::Labels& labels = {});
   // `read` is called at each scrape, on that thread. Add these before the first.
-  void AddReading(const std::string& name, const std::string& help, std::function<double()> read);
+  void AddReading(const std::string& name, const std::string& help, std::function<double()> read,
+                  const prometheus::Labels& labels = {});
 
   // In Prometheus's text format.
   std::string Scrape();

@@ -43,6 +43,9 @@ services:
       BELFRY_BROKER: broker:7400
       BELFRY_GATEWAY_KEY: ${GATEWAY_KEY}
       BELFRY_JWT_SECRET: ${JWT_SECRET:?set it in deploy/.env}
+      # With one gateway, sockets have nowhere to drain to.
+      BELFRY_DRAIN_DELAY_SECONDS: 0
+      BELFRY_DRAIN_SECONDS: 0
       BELFRY_ALLOWED_ORIGINS: ${ALLOWED_ORIGINS:-}
     ports: ["127.0.0.1:8080-8081:8080-8081"]
 

@@ -69,9 +69,7 @@ class Api {
   Api(std::function<absl::Status()> readiness, Metrics& metrics)
       : readiness_(std::move(readiness)), metrics_(metrics) {}
 
-  absl::Status Readiness() const {
-    return draining_ ? absl::UnavailableError("the broker is stopping; call again") : readiness_();
-  }
+  absl::Status Readiness() const { return draining_ ? Stopping() : readiness_(); }
 
   // Refuses new calls from now on. Those that have begun hold `busy`.
   void StartDraining() { draining_ = true; }

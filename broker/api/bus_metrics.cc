@@ -45,11 +45,15 @@ void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
         [&bus] { return bus.downlinks.Backlog().bytes; });
   gauge("belfry_broker_publishers_held", "1 while publishers wait for a gateway or a watcher.",
         [&bus] { return bus.intake.blocked(); });
-  copies.emplace_back(
-      [&bus, &to = metrics.AddCounter("belfry_broker_publications_total",
-                                      "From backends, clients and the broker itself.")] {
-        to.Increment(static_cast<double>(bus.publisher.published()) - to.Value());
-      });
+  const auto counter = [&](const std::string& name, const std::string& help, auto read) {
+    copies.emplace_back([&to = metrics.AddCounter(name, help), read] {
+      to.Increment(static_cast<double>(read()) - to.Value());
+    });
+  };
+  counter("belfry_broker_publications_total", "From backends, clients and the broker itself.",
+          [&bus] { return bus.publisher.published(); });
+  counter("belfry_broker_stalls_total", "Times that a gateway made no progress for 1 s.",
+          [&bus] { return bus.downlinks.stalls(); });
   loop.Every(Downlinks::kTick, [copies = std::move(copies)] {
     for (const auto& copy : copies) copy();
   });

@@ -6,6 +6,7 @@ namespace belfry {
 
 void Call::Read(const google::protobuf::Message& prototype,
                 std::function<void(const absl::StatusOr<Received>&)> done) {
+  if (finished_) return;
   auto on_read = [this, self = shared_from_this(), &prototype, done = std::move(done)](bool ok) {
     if (!ok) return done(Received{});
     const Received received{Decode(prototype, incoming_), incoming_.Length()};
@@ -29,13 +30,18 @@ void Call::ReadRequest(const google::protobuf::Message& prototype,
 }
 
 void Call::Write(std::string message, Loop::Completion done, bool more) {
-  stream_.Write(
-      ToBuffer(std::move(message)),
-      more ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions(),
-      Loop::Tag([self = shared_from_this(), done = std::move(done)](bool ok) { done(ok); }));
+  if (finished_) return;
+  writing_ = true;
+  stream_.Write(ToBuffer(std::move(message)),
+                more ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions(),
+                Loop::Tag([this, self = shared_from_this(), done = std::move(done)](bool ok) {
+                  writing_ = false;
+                  finished_ ? SendStatus(Stopping()) : done(ok);
+                }));
 }
 
 void Call::Reply(std::string message) {
+  if (std::exchange(finished_, true)) return;
   stream_.WriteAndFinish(ToBuffer(std::move(message)), {}, grpc::Status::OK,
                          Loop::Tag([self = shared_from_this()](bool) {}));
 }
@@ -43,6 +49,14 @@ void Call::Reply(std::string message) {
 Time Call::deadline() const { return Now::Read().SteadyAt(absl::FromChrono(context_.deadline())); }
 
 void Call::Finish(const absl::Status& status) {
+  if (!std::exchange(finished_, true)) SendStatus(status);
+}
+
+void Call::Interrupt() {
+  if (!std::exchange(finished_, true) && !writing_) SendStatus(Stopping());
+}
+
+void Call::SendStatus(const absl::Status& status) {
   stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
                  Loop::Tag([self = shared_from_this()](bool) {}));
 }

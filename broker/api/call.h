@@ -13,6 +13,10 @@
 
 namespace belfry {
 
+inline absl::Status Stopping() {
+  return absl::UnavailableError("the broker is stopping; call again");
+}
+
 // The server's end of one gRPC call, of any shape. It belongs to the loop, and lives while an
 // operation on it is under way. At most one read and one write may be under way at a time.
 class Call : public std::enable_shared_from_this<Call> {
@@ -45,6 +49,10 @@ class Call : public std::enable_shared_from_this<Call> {
  private:
   friend class GrpcServer;
 
+  // Ends the call as Unavailable, after any write under way. Its handler's later operations do
+  // nothing. A cancelled call would look like an internal error to some clients.
+  void Interrupt();
+  void SendStatus(const absl::Status& status);
   std::string_view Header(std::string_view name) const;
 
   grpc::ServerContext context_;
@@ -53,6 +61,8 @@ class Call : public std::enable_shared_from_this<Call> {
   std::function<void()> on_end_;
   std::shared_ptr<void> busy_;
   bool ended_ = false;
+  bool writing_ = false;
+  bool finished_ = false;
 };
 
 }  // namespace belfry

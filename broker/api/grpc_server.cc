@@ -3,6 +3,7 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <spdlog/spdlog.h>
 
+#include "absl/synchronization/notification.h"
 #include "broker/api/grpc_tls.h"
 #include "common/listener.h"
 
@@ -41,8 +42,7 @@ absl::Status GrpcServer::Start(const Address& address,
   // gRPC would report a taken port only in a log line of its own.
   if (absl::Status status = CheckCanListen("LISTEN", address); !status.ok()) return status;
   api_ = &api;
-  int port = 0;
-  builder_->AddListeningPort(address.ToString(), ServerCredentialsFor(certificate), &port);
+  builder_->AddListeningPort(address.ToString(), ServerCredentialsFor(certificate), &port_);
   // Otherwise a second broker would share the port in silence.
   builder_->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Backends may keep idle channels alive with pings, and are pinged so that dead ones are freed.
@@ -62,20 +62,34 @@ absl::Status GrpcServer::Start(const Address& address,
   server_ = builder_->BuildAndStart();
   if (!server_) return SettingError("LISTEN", "cannot listen on " + address.ToString());
   spdlog::info("listening on {} (LISTEN)",
-               Address{address.host, static_cast<uint16_t>(port)}.ToString());
+               Address{address.host, static_cast<uint16_t>(port_)}.ToString());
   for (const auto& await : awaits) await();
   loop_->Start();
   return absl::OkStatus();
 }
 
 void GrpcServer::Stop() {
-  if (server_) server_->Shutdown(std::chrono::system_clock::now());
+  if (server_ && !std::exchange(stopped_, true)) {
+    const auto ended = std::make_shared<absl::Notification>();
+    loop_->Post([this, ended] {
+      stopping_ = true;
+      for (Call* call : calls_) call->Interrupt();
+      loop_->Every(std::chrono::milliseconds(1), [this, ended] {
+        if (calls_.empty() && !ended->HasBeenNotified()) ended->Notify();
+      });
+    });
+    ended->WaitForNotificationWithTimeout(absl::Milliseconds(500));
+    // gRPC would cancel a call that crosses its goodbye. A lost connection is Unavailable to all.
+    HangUpAll(port_);
+    server_->Shutdown(std::chrono::system_clock::now());
+  }
   loop_->Stop();
 }
 
 void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
   const auto call = std::make_shared<Call>();
-  void* on_end = Loop::Tag([call](bool) {
+  void* on_end = Loop::Tag([this, call](bool) {
+    calls_.erase(call.get());
     call->ended_ = true;
     if (call->on_end_) call->on_end_();
   });
@@ -90,6 +104,8 @@ void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
 }
 
 void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call) {
+  if (stopping_) return call->Interrupt();
+  if (!call->ended()) calls_.insert(call.get());
   // Held first, so that a drain either waits for the call or has refused it.
   if (method.unary) call->busy_ = api_->busy().Hold();
   if (const absl::Status status = api_->Admit(method, call->Header("authorization"));

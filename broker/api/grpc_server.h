@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "absl/container/flat_hash_set.h"
 #include "broker/api/api.h"
 #include "common/certificate.h"
 #include "common/loop.h"
@@ -24,7 +25,7 @@ class GrpcServer {
   absl::Status Start(const Address& address, const std::shared_ptr<Certificate>& certificate,
                      const Api& api);
 
-  // Cancels the calls under way and stops the loop.
+  // Ends the calls under way as Unavailable, and stops the loop.
   void Stop();
 
  private:
@@ -39,6 +40,10 @@ class GrpcServer {
   std::unique_ptr<Loop> loop_;
   std::map<const google::protobuf::ServiceDescriptor*, std::unique_ptr<Service>> services_;
   std::unique_ptr<grpc::Server> server_;
+  absl::flat_hash_set<Call*> calls_;  // Begun and not ended.
+  bool stopping_ = false;             // For the loop.
+  bool stopped_ = false;
+  int port_ = 0;
 };
 
 }  // namespace belfry

@@ -55,6 +55,7 @@ Downlinks::Totals Downlinks::Backlog() const {
   Totals totals;
   for (const auto& [gateway, link] : links_) {
     totals.bytes += link.queue.bytes();
+    totals.working_bytes += link.stalled() ? 0 : link.queue.bytes();
     totals.stalled += link.stalled() ? 1 : 0;
   }
   return totals;
@@ -74,6 +75,7 @@ void Downlinks::Tick() {
     if (link.stalled() || (link.unfinished == 0 && link.queue.empty())) continue;
     ++link.idle_ticks;
     if (!link.stalled()) continue;
+    ++stalls_;
     spdlog::warn("gateway {:016x} has stalled; publishers no longer wait for it", gateway);
     Changed(gateway, link);
   }

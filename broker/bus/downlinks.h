@@ -51,9 +51,11 @@ class Downlinks {
 
   struct Totals {
     size_t bytes = 0;
+    size_t working_bytes = 0;  // For the links that have not stalled.
     size_t stalled = 0;
   };
   Totals Backlog() const;
+  uint64_t stalls() const { return stalls_; }
 
   bool congested() const { return !congested_.empty(); }
   bool Has(uint64_t gateway) const { return links_.contains(gateway); }
@@ -75,6 +77,7 @@ class Downlinks {
   absl::flat_hash_map<uint64_t, Link> links_;
   absl::flat_hash_set<uint64_t> congested_;
   std::string scratch_;
+  uint64_t stalls_ = 0;
 };
 
 }  // namespace belfry

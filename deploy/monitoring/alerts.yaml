@@ -13,10 +13,9 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} has no broker, and closes its sockets at 60 s." }
       - alert: BelfryGatewayStalled
-        expr: belfry_broker_stalled_gateways > 0
-        for: 1m
+        expr: increase(belfry_broker_stalls_total[5m]) > 0
         labels: { severity: warning }
-        annotations: { summary: A gateway is making no progress. }
+        annotations: { summary: A gateway stopped making progress. The broker's log names it. }
       - alert: BelfryGatewayFull
         expr: >-
           rate(belfry_gateway_overload_refusals_total[5m]) > 0
@@ -38,12 +37,12 @@ groups:
         labels: { severity: warning }
         annotations: { summary: Over 1% of events meet a full mailbox. }
       - alert: BelfryDatabaseFailing
-        expr: rate(belfry_broker_database_seconds_count{outcome="failed"}[1m]) > 0
+        expr: rate(belfry_broker_database_seconds_count{outcome="failed"}[5m]) > 0.01
         for: 2m
         labels: { severity: critical }
         annotations: { summary: Transactions are failing. }
       - alert: BelfryGateFailing
-        expr: rate(belfry_broker_gate_seconds_count{outcome="failed"}[1m]) > 0
+        expr: rate(belfry_broker_gate_seconds_count{outcome="failed"}[5m]) > 0.01
         for: 2m
         labels: { severity: critical }
         annotations: { summary: Permissions cannot be checked. }

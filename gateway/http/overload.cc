@@ -37,14 +37,18 @@ Overload::Files Overload::FilesAfter(TcpSocket& accepted) {
   // The kernel gives out the lowest free descriptor, so all below this one are in use.
   const uint64_t left = max_files_ - std::min<uint64_t>(max_files_, accepted.native_handle());
   if (left > kReservedFiles + std::max(kReservedFiles, max_files_ / 50)) return Files::kPlenty;
-  refused_for_files_.Increment();
+  if (left <= kReservedFiles) refused_for_files_.Increment();
   if (Due(next_warning_, std::chrono::minutes(1))) {
-    spdlog::warn("refusing new connections: near the limit of {} open files", max_files_);
+    spdlog::warn("refusing new sockets: near the limit of {} open files", max_files_);
   }
   return left > kReservedFiles ? Files::kShort : Files::kReserved;
 }
 
-bool Overload::MemoryIsShort() {
+bool Overload::RefusesSocket(bool short_of_files) {
+  if (short_of_files) {
+    refused_for_files_.Increment();
+    return true;
+  }
   if (Due(next_look_, std::chrono::milliseconds(50))) {
     memory_short_ = ResidentBytes() + SocketBufferBytes() > max_memory_bytes_ / 4 * 3;
   }

@@ -15,7 +15,7 @@ class Overload {
  public:
   enum class Files : uint8_t {
     kPlenty,
-    kShort,     // Answer 503, and hang up.
+    kShort,     // Answer one request, which must not open a socket.
     kReserved,  // Hang up at once. The link and the probes need what is left.
   };
 
@@ -23,7 +23,7 @@ class Overload {
 
   // These count what they refuse.
   Files FilesAfter(TcpSocket& accepted);
-  bool MemoryIsShort();
+  bool RefusesSocket(bool short_of_files);
 
  private:
   uint64_t max_files_;

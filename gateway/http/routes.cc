@@ -77,11 +77,13 @@ Routes::Routes(Options options, Metrics& metrics)
     : options_(std::move(options)),
       commons_(options_.sign_in, options_.requests_per_second, metrics),
       overload_(options_.max_memory_bytes, metrics) {
-  if (options_.certificate) options_.certificate->Expose(metrics);
+  if (options_.certificate) options_.certificate->Expose(metrics, "server");
 }
 
 void Routes::Serve(Worker& worker, TcpSocket socket) {
   const Overload::Files files = overload_.FilesAfter(socket);
+  // An idle connection must not keep a socket out for long.
+  if (files != Overload::Files::kPlenty) worker.lobby()->CloseOldest();
   if (files == Overload::Files::kReserved) return;
   const bool short_of_files = files == Overload::Files::kShort;
   HttpOptions options{kMaxBodyBytes, options_.certificate.get(), worker.lobby()};
@@ -101,7 +103,9 @@ void Routes::Dispatch(Worker& worker, bool short_of_files,
   request.credentials = !options_.sign_in.auth_cookie.empty();
 
   const std::string path = exchange->url().path();
-  if (short_of_files || (path == kSocketPath && overload_.MemoryIsShort())) {
+  // Those who have a socket still need tickets, to refresh it, and their inbox.
+  request.last = short_of_files;
+  if (path == kSocketPath && overload_.RefusesSocket(short_of_files)) {
     request.last = true;
     return request.Respond(ErrorResponse(http::status::service_unavailable, "unavailable",
                                          "this gateway is full; try again"));

@@ -172,6 +172,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
 
 Link::Link(Options options, Metrics& metrics)
     : options_(std::move(options)), loop_(std::make_unique<grpc::CompletionQueue>()) {
+  if (options_.certificate) options_.certificate->Expose(metrics, "link");
   metrics.AddReading("belfry_gateway_linked", "1 while it has a link to a broker.",
                      [this] { return ready_until_.load() == kNever ? 1 : 0; });
 }

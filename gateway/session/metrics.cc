@@ -11,8 +11,9 @@ SocketMetrics::SocketMetrics(Metrics& metrics)
       drops(
           metrics.AddCounter("belfry_gateway_drops_total", "Events that a full mailbox refused.")),
       gaps(metrics.AddCounter("belfry_gateway_gaps_total", "rt.gap frames.")),
-      abandoned_handshakes(metrics.AddCounter("belfry_gateway_abandoned_handshakes_total",
-                                              "Connections closed for MAX_HANDSHAKES.")),
+      abandoned_handshakes(
+          metrics.AddCounter("belfry_gateway_abandoned_handshakes_total",
+                             "Connections closed for MAX_HANDSHAKES, or to free a file.")),
       publish_to_send(metrics.AddLatency("belfry_gateway_publish_to_send_seconds",
                                          "From the broker's queue to the sockets, less the "
                                          "network, for the oldest item of each batch of events.")) {

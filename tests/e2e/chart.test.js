@@ -74,7 +74,7 @@ test("an API server takes the chart, and its defaults are the safe ones", needs,
     "-n",
     "plain",
     "--set-json",
-    "networkPolicy.backends=[]",
+    "networkPolicy.backends=[],gateway.settings.DRAIN_SECONDS=900",
   );
   const { ingress } = await get("networking.k8s.io/v1", "networkpolicies/belfry-broker");
   assert.deepEqual(

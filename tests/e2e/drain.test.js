@@ -131,3 +131,45 @@ test("a clean stop sends no event from SQL twice", async (t) => {
   await eventually(() => client.events.at(-1).data === 29_999, "the last event");
   assert.equal(client.events.length, 30_000);
 });
+
+test("whatever a stopping broker does not serve ends as UNAVAILABLE", async (t) => {
+  const cluster = await Cluster.start(t);
+  const { backend } = cluster;
+  const streams = [backend.stream(), (await backend.watch(["job:b"])).stream];
+  await streams[0].send({ publications: [] });
+  const ends = streams.map(
+    (stream) => new Promise((resolve) => stream.on("error", ({ code }) => resolve(code))),
+  );
+  const codes = new Set();
+  const caller = async () => {
+    while (!cluster.broker.ended)
+      await backend.publish("job:a").catch(({ code }) => codes.add(code) && sleep(1));
+  };
+  const callers = range(64, caller);
+  await sleep(200);
+  assert.equal(await cluster.broker.kill("SIGTERM"), 0);
+  await Promise.all(callers);
+  assert.deepEqual(
+    new Set([...codes, ...(await Promise.all(ends))]),
+    new Set([Status.UNAVAILABLE]),
+  );
+});
+
+test("a stalled gateway does not cost a working one its last events", async (t) => {
+  const cluster = await Cluster.start(t, { gateways: 2 });
+  const [working, frozen] = cluster.gateways;
+  const client = await cluster.connect({ gaps: true, topics: ["job:a"] });
+  await cluster.connect({ gateway: frozen, topics: ["job:a"] });
+  const publications = range(60, () => event("job:a", "x".repeat(60_000)));
+  frozen.signal("SIGSTOP");
+  for (let i = 0; i < 4; i++) await cluster.backend.call("PublishBatch", { publications });
+  await client.awaitEvents(240);
+  await sleep(300);
+  working.signal("SIGSTOP");
+  await cluster.backend.call("PublishBatch", { publications });
+  const exit = cluster.broker.kill("SIGTERM");
+  await sleep(200);
+  working.signal("SIGCONT");
+  await client.awaitEvents(300);
+  assert.equal(await exit, 0);
+});

@@ -71,6 +71,7 @@ test("the metrics count what happens", async (t) => {
   await flood();
   await expectMetric(broker, "belfry_broker_stalled_gateways", 1);
   await expectMetric(broker, "belfry_broker_link_backlog_bytes", some);
+  await expectMetric(broker, "belfry_broker_stalls_total", 1);
   gateway.signal("SIGCONT");
 });
 

@@ -118,6 +118,12 @@ test("backends and gateways need a client certificate, if the broker asks for on
   await backendOf(cluster, { ca, ...own }).publish("job:a");
   await client.awaitEvents(1);
 
+  await expectMetric(
+    cluster.gateway,
+    'belfry_certificate_expiry_timestamp_seconds{use="link"}',
+    (end) => end > 0,
+  );
+
   const [, address] = await cluster.broker.logged(/listening on (\S+) \(HTTP_LISTEN\)/);
   const post = (leaf) =>
     request(`https://${address}/belfry.v1.Bus/Stats`, {
@@ -164,7 +170,7 @@ test("renewed certificates are picked up, and a half-written renewal does no har
     await eventually(async () => (await servedName(server.address)) === "new", "the renewal");
     await expectMetric(
       server,
-      "belfry_certificate_expiry_timestamp_seconds",
+      'belfry_certificate_expiry_timestamp_seconds{use="server"}',
       (end) => end > Date.now() / 1000 + 19 * 86_400,
     );
   }

@@ -33,7 +33,10 @@ broker:
   volumeMounts: []
   podAnnotations: {}
   nodeSelector: {}
-  tolerations: []
+  # By default, Kubernetes waits five minutes before it replaces a pod whose node is lost.
+  tolerations:
+    - { key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10 }
+    - { key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 10 }
   affinity: {}
 
 gateway:

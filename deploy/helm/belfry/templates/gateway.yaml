@@ -30,6 +30,7 @@ spec:
   {{- $drain := add (dig "DRAIN_DELAY_SECONDS" 5 $gateway.settings) (dig "DRAIN_SECONDS" 20 $gateway.settings) }}
   # A rollout does not wait for a pod that is draining. This keeps it to one at a time.
   minReadySeconds: {{ $drain }}
+  progressDeadlineSeconds: {{ add $drain 600 }}
   selector:
     matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
   template:
