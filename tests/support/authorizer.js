@@ -5,6 +5,7 @@ import http from "node:http";
 import { json } from "node:stream/consumers";
 import grpc from "@grpc/grpc-js";
 import { method } from "./backend.js";
+import { stopServer } from "./http.js";
 
 export const AUTHORIZER_KEY = "test-authorizer-key";
 
@@ -60,7 +61,7 @@ export class Authorizer {
       }
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
-    t.after(() => server.close().closeAllConnections());
+    t.after(() => stopServer(server));
     return `http://127.0.0.1:${server.address().port}/check`;
   }
 

@@ -12,6 +12,7 @@ import { startStored } from "./access.js";
 import { token } from "./cluster.js";
 import { Postgres } from "./postgres.js";
 import { eventually } from "./process.js";
+import { stopServer } from "./http.js";
 
 export const postgres = await Postgres.shared();
 const browser = await chromium.launch({
@@ -30,7 +31,7 @@ const site = createServer((_, response) =>
     .end(PAGE),
 );
 await once(site.listen(0, "127.0.0.1"), "listening");
-after(() => site.close().closeAllConnections());
+after(() => stopServer(site));
 export const ORIGIN = `http://127.0.0.1:${site.address().port}`;
 
 export const startForPages = (t, { gateway, ...options } = {}) =>

@@ -4,6 +4,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
 import { SignJWT, calculateJwkThumbprint, exportJWK, generateKeyPair } from "jose";
+import { stopServer } from "./http.js";
 
 export const seconds = () => Math.floor(Date.now() / 1000);
 
@@ -34,7 +35,7 @@ export class Provider {
       response.end(JSON.stringify({ keys: provider.keys.map((key) => key.published) }));
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
-    t.after(() => server.close().closeAllConnections());
+    t.after(() => stopServer(server));
     provider.url = `http://127.0.0.1:${server.address().port}/certs`;
     return provider;
   }

@@ -1,0 +1,5 @@
+/** Stops a Node HTTP server, and ends its connections. */
+export function stopServer(server) {
+  server.close();
+  server.closeAllConnections();
+}
