@@ -38,7 +38,7 @@ Registry::Outcome Membership::Join(ConnectionId id, const Topic& topic, Joining 
   if (NeedsPermit(connection->who, topic)) {
     subscription.permit = permits_.For(connection->who.user(), topic.name);
   }
-  const Registry::Outcome outcome = registry_.Subscribe(id, topic.name, std::move(subscription));
+  const Registry::Outcome outcome = registry_.Subscribe(id, topic.name, subscription);
   if (connection->topics.size() > held_before && topic.space.presence && !how.restored) {
     AnnounceMember("member_joined", id, topic, registry_.Subscribers(topic.name).members.size(),
                    !how.knows);
