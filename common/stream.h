@@ -18,7 +18,7 @@ namespace belfry {
 
 class Certificate;
 
-// An accepted TCP connection, with or without TLS. Asio's own TLS stream would keep 70 KB of
+// An accepted TCP connection, with or without TLS. Asio's own TLS stream would keep record-sized
 // buffers for each, and has no send that cannot block.
 class Stream {
  public:
@@ -66,7 +66,8 @@ class Stream {
     void operator()(ssl_st* tls) const;
   };
 
-  // One reads, and the other writes.
+  // One reads, and the other writes. Both refuse a closed socket, whose descriptor OpenSSL still
+  // has and may by now be another's.
   Step Try(asio::mutable_buffer space);
   Step Try(std::string_view record);
   Step Outcome(int result, size_t bytes);
@@ -80,8 +81,6 @@ class Stream {
     }
     socket_.async_wait(*step.wait, [this, data = std::move(data),
                                     handler = std::move(handler)](ErrorCode error) mutable {
-      // The descriptor may have been closed, and given to another, since it became ready.
-      if (!error && !socket_.is_open()) error = asio::error::operation_aborted;
       error ? void(handler(error, 0)) : Drive(std::move(data), std::move(handler));
     });
   }
