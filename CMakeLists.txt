@@ -28,6 +28,8 @@ pkg_check_modules(jemalloc REQUIRED IMPORTED_TARGET jemalloc)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(grpc_core REQUIRED IMPORTED_TARGET grpc)
 pkg_check_modules(libpq REQUIRED IMPORTED_TARGET libpq)
+pkg_check_modules(nats REQUIRED IMPORTED_TARGET libnats)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_compile_options(-fstack-protector-strong)

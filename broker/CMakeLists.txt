@@ -1,6 +1,7 @@
 add_subdirectory(db)
 add_subdirectory(access)
 add_subdirectory(bus)
+add_subdirectory(cluster)
 add_subdirectory(inbox)
 add_subdirectory(api)
 

@@ -62,6 +62,14 @@ std::span<const Setting> BrokerConfig::Table() {
       {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic."},
       {"AUTHORIZER_URL", "", "Your own authorizer: grpc://, grpcs://, http:// or https://."},
       {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Both or neither.", kSecret},
+      {"NATS_URL", "",
+       "Joins this broker to the others on its database. A list, as nats://user:password@host:4222 "
+       "or tls://.",
+       kSecret},
+      {"NATS_CREDS_FILE", "", "A NATS user's JWT and seed, in place of a password."},
+      {"NATS_CA_FILE", "", "Who signed NATS's certificate. It turns TLS on, as the next two do."},
+      {"NATS_CERT_FILE", "", "A client certificate for NATS."},
+      {"NATS_KEY_FILE", "", "Its private key."},
       {"MAX_TOPICS_PER_CONNECTION", "128", "The two automatic topics are not counted."},
       {"MAX_SUBSCRIPTIONS", "10000000", "On this broker. Automatic topics are not counted."},
       {"MAX_TOPIC_BYTES", "255", "In UTF-8. 255 is also the ceiling. Automatic topics are exempt."},
@@ -90,6 +98,8 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
     settings.Reject("GATEWAY_KEY", "must differ from every key in BELFRY_API_KEYS");
   }
   ReadPermissionSources(settings, config);
+  config.nats = NatsOptions::From(settings);
+  settings.Require("DATABASE_URL", "NATS_URL");
   config.bus.rules.topics = ReadTopicRules(settings);
   config.bus.limits.topics_per_connection =
       settings.Integer("MAX_TOPICS_PER_CONNECTION", 1, 1'000'000);

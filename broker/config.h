@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/bus/bus.h"
+#include "broker/cluster/nats.h"
 #include "common/certificate.h"
 #include "common/settings.h"
 
@@ -26,6 +27,7 @@ struct BrokerConfig {
   std::string database_url;  // These three are empty if they are not set.
   std::string authorizer_url;
   std::string authorizer_key;
+  NatsOptions nats;
   BusOptions bus;
   uint32_t retention_days = 0;
 };

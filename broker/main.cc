@@ -11,6 +11,7 @@
 #include "broker/api/http_api.h"
 #include "broker/api/inbox_service.h"
 #include "broker/api/link_service.h"
+#include "broker/cluster/cluster.h"
 #include "broker/config.h"
 #include "common/admin_server.h"
 #include "common/process.h"
@@ -29,13 +30,13 @@ std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config,
 }
 
 void HoldUntilLinksAreWritten(Loop& loop, const Bus& bus, const Busy::Token& busy) {
-  if (bus.downlinks.Backlog().working_bytes == 0) return;
+  if (bus.downlinks.Backlog().working_bytes == 0 && !bus.replicator.sending()) return;
   loop.After(std::chrono::milliseconds(5),
              [&loop, &bus, busy] { HoldUntilLinksAreWritten(loop, bus, busy); });
 }
 
-// Another signal cuts it short.
-void Drain(Duration limit, Api& api, Loop& loop, const Bus& bus, Storage* storage) {
+// Another signal cuts it short. Returns whether every call has finished.
+bool Drain(Duration limit, Api& api, Loop& loop, const Bus& bus, Storage* storage) {
   spdlog::info("draining");
   const Time end = Clock::now() + limit;
   api.StartDraining();
@@ -45,10 +46,14 @@ void Drain(Duration limit, Api& api, Loop& loop, const Bus& bus, Storage* storag
     storage->event_outbox.Drain(busy);
   });
   const auto idle = [&] { return api.busy().idle(); };
-  if (!AwaitUnlessStopped(limit, idle)) return;
-  if (!idle()) return spdlog::warn("DRAIN_SECONDS is over; ending the calls that are left");
+  if (!AwaitUnlessStopped(limit, idle)) return false;
+  if (!idle()) {
+    spdlog::warn("DRAIN_SECONDS is over; ending the calls that are left");
+    return false;
+  }
   loop.Post([&loop, &bus, busy = api.busy().Hold()] { HoldUntilLinksAreWritten(loop, bus, busy); });
   AwaitUnlessStopped(end - Clock::now(), idle);
+  return true;
 }
 
 absl::Status Run(Settings& settings) {
@@ -64,23 +69,35 @@ absl::Status Run(Settings& settings) {
   HttpApi http;  // Before all that may hold one of its calls.
   GrpcServer server;
   Loop& loop = server.loop();
+  absl::Status fatal;
+  const auto stop = [&fatal](const absl::Status& why) {
+    fatal = why;
+    RaiseStopSignal();
+  };
   std::unique_ptr<Storage> storage;
-  const auto readiness = [&] { return storage ? storage->lease.Readiness() : absl::OkStatus(); };
+  Cluster* cluster = nullptr;
+  const auto readiness = [&] {
+    const absl::Status leased = storage ? storage->lease.Readiness() : absl::OkStatus();
+    return leased.ok() && cluster != nullptr ? cluster->Readiness() : leased;
+  };
   Api api(readiness, metrics);
+
   const std::unique_ptr<Authorizer> authorizer =
       Timed(NewAuthorizer(*config, database, loop), metrics);
-  Bus bus(config->bus, *authorizer, loop);
+  Bus bus(config->bus, *authorizer, loop, [&](Bus& unmade) -> std::unique_ptr<Replicator> {
+    if (config->nats.servers.empty()) return Bus::Alone(unmade);
+    auto joined = std::make_unique<Cluster>(config->nats, database, loop, unmade, metrics, stop);
+    cluster = joined.get();
+    return joined;
+  });
   bus.proofs.Start(Now::Read().wall);
   loop.Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
   ExposeBus(bus, loop, metrics);
 
-  absl::Status fatal;
   if (!config->database_url.empty()) {
-    const auto stop = [&fatal](const absl::Status& why) {
-      fatal = why;
-      RaiseStopSignal();
-    };
-    storage = std::make_unique<Storage>(database, config->retention_days, loop, bus, stop);
+    storage = std::make_unique<Storage>(
+        database, config->retention_days, loop, bus,
+        cluster == nullptr ? std::nullopt : std::optional(cluster->Sharing()), stop);
   }
 
   AddPublishCalls(api, api_keys, loop, bus);
@@ -98,11 +115,12 @@ absl::Status Run(Settings& settings) {
     status = http.Start(*address, config->certificate.get(), api, loop);
   }
   if (status.ok()) status = admin.Start(config->admin_listen);
-  if (status.ok() && AwaitStopSignal() == Stop::kDrain)
-    Drain(config->drain_time, api, loop, bus, storage.get());
+  const bool drained = status.ok() && AwaitStopSignal() == Stop::kDrain &&
+                       Drain(config->drain_time, api, loop, bus, storage.get());
   if (status.ok()) spdlog::info("stopping");
   http.Stop();
   server.Stop();
+  if (cluster != nullptr) cluster->Close(drained);
   if (storage) storage->Close();
   status.Update(fatal);
   return status;

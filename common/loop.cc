@@ -64,6 +64,7 @@ void Loop::Run() {
     bool ok = false;
     if (queue_->AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT) {
       const std::unique_ptr<Completion> done(static_cast<Completion*>(tag));
+      RunTimers();
       (*done)(ok);
     }
   }
@@ -75,14 +76,19 @@ void Loop::RunPosted() {
     const std::scoped_lock lock(mutex_);
     tasks.swap(posted_);
   }
+  RunTimers();
   for (const Task& task : tasks) task();
 }
 
-void Loop::RunDue() {
+void Loop::RunTimers() {
   const Time now = Clock::now();
   while (!timers_.empty() && timers_.begin()->first <= now) {
     timers_.extract(timers_.begin()).mapped()();
   }
+}
+
+void Loop::RunDue() {
+  RunTimers();
   while (!deferred_.empty()) {
     for (const Task& task : std::exchange(deferred_, {})) task();
   }

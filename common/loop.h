@@ -16,6 +16,9 @@ namespace belfry {
 // A thread that drives one gRPC completion queue, with timers and posted tasks. gRPC's callback
 // API would be less code, but its threads sleep for 100 ms after an idle second.
 //
+// A timer runs before any input that came after its time, even if the process was frozen. That is
+// what stops a broker from delivering on a lease that has run out.
+//
 // Post and Stop are for any thread. The rest is for the loop's own thread, or for before Start.
 class Loop final : public Scheduler {
  public:
@@ -51,6 +54,7 @@ class Loop final : public Scheduler {
  private:
   void Run();
   void RunPosted();
+  void RunTimers();
   void RunDue();
 
   std::unique_ptr<grpc::CompletionQueue> queue_;

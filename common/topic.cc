@@ -153,6 +153,17 @@ absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   return *std::move(topic);
 }
 
+std::string TopicRules::DescribeNamespaces() const {
+  std::vector<std::string> parts;
+  parts.reserve(namespaces_.size());
+  for (const auto& [name, space] : namespaces_) {
+    parts.push_back(fmt::format("{}:{}{:d}{:d}", name, static_cast<int>(space.gate),
+                                space.client_publish, space.presence));
+  }
+  std::ranges::sort(parts);
+  return fmt::format("{}", fmt::join(parts, " "));
+}
+
 std::vector<TopicRules::Pattern> TopicRules::Patterns() const {
   std::vector<Pattern> patterns;
   for (const auto& [prefix, suffix, kind, subject] : kForms) {

@@ -14,7 +14,7 @@ namespace belfry {
 // A binary frame has one byte for the topic's length.
 inline constexpr size_t kTopicBytesCeiling = 255;
 
-// Who may subscribe.
+// Who may subscribe. Brokers compare these by number, so a new one goes last.
 enum class Gate : uint8_t {
   kResource,  // Whoever may read the resource that the topic names.
   kIdentity,  // The user that the topic names, with no admin bypass.
@@ -67,6 +67,9 @@ class TopicRules {
 
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;
+
+  // The same text for the same namespaces, in whatever order they were added.
+  std::string DescribeNamespaces() const;
 
   // The same rules, for PostgreSQL.
   struct Pattern {

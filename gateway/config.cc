@@ -85,7 +85,7 @@ std::span<const Setting> GatewayConfig::Table() {
        "unset, Host stands in."},
       {"TLS_CERT_FILE", "", "A certificate chain in PEM, which turns TLS on for LISTEN."},
       {"TLS_KEY_FILE", "", "Its private key."},
-      {"BROKER", "127.0.0.1:7400", "The broker, as a gRPC target."},
+      {"BROKER", "127.0.0.1:7400", "The broker, as a gRPC target, or a list of joined brokers."},
       {"BROKER_TLS", "false", "TLS on the link. Any of the next three also turns it on."},
       {"BROKER_CA_FILE", "", "Who signed the broker's certificate. If unset, the system's list."},
       {"BROKER_CERT_FILE", "", "A client certificate for the link."},
@@ -148,9 +148,12 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
   config.listen = settings.HostAndPort("LISTEN");
   config.admin_listen = settings.HostAndPort("ADMIN_LISTEN");
 
-  config.link.target = settings.Text("BROKER");
-  if (config.link.target.starts_with("http://") || config.link.target.starts_with("https://") ||
-      config.link.target.starts_with("grpc://")) {
+  config.link.targets = settings.List("BROKER");
+  const auto is_url = [](const std::string& target) {
+    return target.starts_with("http://") || target.starts_with("https://") ||
+           target.starts_with("grpc://");
+  };
+  if (config.link.targets.empty() || std::ranges::any_of(config.link.targets, is_url)) {
     settings.Reject("BROKER", "must be a gRPC target such as broker:7400, not a URL");
   }
   const std::vector<std::string> keys = settings.Keys("GATEWAY_KEY");

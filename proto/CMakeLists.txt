@@ -21,7 +21,8 @@ add_proto_library(belfry_proto ${CMAKE_CURRENT_SOURCE_DIR}
   belfry/v1/events.proto
   belfry/v1/inbox.proto
   belfry/v1/link.proto
-  belfry/v1/notifications.proto)
+  belfry/v1/notifications.proto
+  belfry/v1/peer.proto)
 
 find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
 add_proto_library(health_proto ${GRPC_PROTO_DIR} grpc/health/v1/health.proto)

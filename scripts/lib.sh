@@ -97,7 +97,7 @@ build() {
     libgrpc++-dev libprotobuf-dev protobuf-compiler grpc-proto libabsl-dev \
     libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
     libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev \
-    libjemalloc-dev libpq-dev libcurl4-openssl-dev prometheus-cpp-dev
+    libjemalloc-dev libpq-dev libcurl4-openssl-dev prometheus-cpp-dev libnats-dev libxxhash-dev
   cmake -S . -B build -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${options[@]}" >/dev/null
   cmake --build build --parallel "$(nproc)" --target "${targets[@]}" >&2

@@ -7,4 +7,4 @@ add_library(broker_access STATIC
   grants.cc
   permits.cc
   remote_authorizer.cc)
-target_link_libraries(broker_access PUBLIC broker_db)
+target_link_libraries(broker_access PUBLIC broker_db PkgConfig::xxhash)

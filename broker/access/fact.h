@@ -1,5 +1,6 @@
 #pragma once
 
+#include <xxhash.h>
 #include <cstdint>
 #include <string_view>
 
@@ -12,7 +13,8 @@ namespace belfry {
 // affects the permissions that rest on another version of it. It therefore needs no knowledge of
 // what stood before, and announcing it twice is harmless.
 //
-// Both parts are hashes. Two facts that share a key cause a needless check and nothing worse.
+// Both parts are hashes, the same on every broker and in every release. Two facts that share a key
+// cause a needless check and nothing worse.
 struct Fact {
   uint64_t key;
   uint64_t version = 1;  // Odd while the fact stands.
@@ -41,7 +43,8 @@ struct Fact {
 
  private:
   static uint64_t Key(char kind, std::string_view first, std::string_view second = {}) {
-    return absl::HashOf(kind, Absl(first), Absl(second));
+    const uint64_t seed = XXH3_64bits_withSeed(first.data(), first.size(), kind);
+    return XXH3_64bits_withSeed(second.data(), second.size(), seed);
   }
 };
 

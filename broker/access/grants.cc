@@ -36,7 +36,7 @@ void RefuseCycle(Transaction& tx, std::string_view field, const char* finds_cycl
 
 }  // namespace
 
-Fact PutResource(Transaction& tx, const Resource& resource) {
+Edit PutResource(Transaction& tx, const Resource& resource) {
   constexpr const char* kIsAncestor = R"(
       WITH RECURSIVE above(resource) AS (
         SELECT $2::text COLLATE "C"
@@ -49,39 +49,43 @@ Fact PutResource(Transaction& tx, const Resource& resource) {
         VALUES ($1, $2, $3, $4, $5, $6)
         ON CONFLICT (resource) DO UPDATE
         SET parent = $2, owner = $3, name = $4, path = $5, navigate_folder_id = $6
-        WHERE $7 OR $2 IS NULL OR r.parent = $2)",
+        WHERE $7 OR $2 IS NULL OR r.parent = $2
+        RETURNING xmax = 0 AS inserted)",
                     resource.resource, NullIfEmpty(resource.parent), NullIfEmpty(resource.owner),
                     NullIfEmpty(resource.name), NullIfEmpty(resource.path),
-                    NullIfEmpty(resource.navigate_folder_id), may_move)
-               .affected() > 0;
+                    NullIfEmpty(resource.navigate_folder_id), may_move);
   };
   const bool own_parent = resource.parent == resource.resource;
   if (!resource.parent.empty() && !own_parent) Require(tx, "parent", resource.parent);
-  if (own_parent || !upsert(/*may_move=*/false)) {
+  Rows written = own_parent ? Rows() : upsert(/*may_move=*/false);
+  if (written.empty()) {
     RefuseCycle(tx, "parent", kIsAncestor, resource.resource, resource.parent);
-    upsert(/*may_move=*/true);
+    written = upsert(/*may_move=*/true);
   }
-  return Fact::Resource(resource.resource, resource.parent, resource.owner);
+  return {Fact::Resource(resource.resource, resource.parent, resource.owner),
+          written.front().Boolean(0)};
 }
 
-Fact DeleteResource(Transaction& tx, const std::string& resource) {
+Edit DeleteResource(Transaction& tx, const std::string& resource) {
   // The foreign keys take the descendants and the grants.
   tx.Query("DELETE FROM belfry.resources WHERE resource = $1", resource);
-  return Fact::Resource(resource).Gone();
+  return {Fact::Resource(resource).Gone()};
 }
 
 Granted PutGrant(Transaction& tx, const Grant& grant) {
-  Granted granted{Fact::Grant(grant.resource, grant.subject).Gone(),
+  Granted granted{{Fact::Grant(grant.resource, grant.subject).Gone()},
                   Require(tx, "resource", grant.resource)};
-  granted.news = tx.Query(R"(
+  const Rows written = tx.Query(R"(
       INSERT INTO belfry.grants AS g (resource, subject, role, can_write, granter, expires_at)
       VALUES ($1, $2, $3, $4, $5, $6)
       ON CONFLICT (resource, subject) DO UPDATE
       SET role = $3, can_write = $4, granter = $5, expires_at = $6
-      WHERE (g.role, g.can_write, g.expires_at) IS DISTINCT FROM ($3, $4, $6))",
-                          grant.resource, grant.subject, grant.role, grant.can_write,
-                          NullIfEmpty(grant.granter), grant.expires_at)
-                     .affected() > 0;
+      WHERE (g.role, g.can_write, g.expires_at) IS DISTINCT FROM ($3, $4, $6)
+      RETURNING xmax = 0 AS inserted)",
+                                grant.resource, grant.subject, grant.role, grant.can_write,
+                                NullIfEmpty(grant.granter), grant.expires_at);
+  granted.news = !written.empty();
+  granted.edit.additive = written.front().Boolean(0);
   if (!granted.news) {
     tx.Query(R"(
         UPDATE belfry.grants SET granter = $3
@@ -93,12 +97,12 @@ Granted PutGrant(Transaction& tx, const Grant& grant) {
   return granted;
 }
 
-Fact DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject) {
+Edit DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject) {
   tx.Query("DELETE FROM belfry.grants WHERE resource = $1 AND subject = $2", resource, subject);
-  return Fact::Grant(resource, subject).Gone();
+  return {Fact::Grant(resource, subject).Gone()};
 }
 
-Fact AddMember(Transaction& tx, const std::string& group, const std::string& member) {
+Edit AddMember(Transaction& tx, const std::string& group, const std::string& member) {
   constexpr const char* kContains = R"(
       WITH RECURSIVE above(subject) AS (
         SELECT $2::text COLLATE "C"
@@ -108,12 +112,12 @@ Fact AddMember(Transaction& tx, const std::string& group, const std::string& mem
   if (member.starts_with(kGroupPrefix)) RefuseCycle(tx, "member", kContains, member, group);
   tx.Query("INSERT INTO belfry.members (member_of, member) VALUES ($1, $2) ON CONFLICT DO NOTHING",
            group, member);
-  return Fact::Member(group, member);
+  return {Fact::Member(group, member), /*additive=*/true};
 }
 
-Fact RemoveMember(Transaction& tx, const std::string& group, const std::string& member) {
+Edit RemoveMember(Transaction& tx, const std::string& group, const std::string& member) {
   tx.Query("DELETE FROM belfry.members WHERE member_of = $1 AND member = $2", group, member);
-  return Fact::Member(group, member).Gone();
+  return {Fact::Member(group, member).Gone()};
 }
 
 }  // namespace belfry

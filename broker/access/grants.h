@@ -31,20 +31,25 @@ struct Grant {
   std::optional<absl::Time> expires_at;
 };
 
-struct Granted {
+struct Edit {
   Fact fact;
+  bool additive = false;  // It cannot have taken any access away.
+};
+
+struct Granted {
+  Edit edit;
   Resource resource;  // As it was at that moment.
   bool news = false;  // The subject did not have this very grant already.
 };
 
 // These fail with NotFound if the parent or the resource is missing, and with FailedPrecondition if
 // they would make a cycle.
-Fact PutResource(Transaction& tx, const Resource& resource);
+Edit PutResource(Transaction& tx, const Resource& resource);
 Granted PutGrant(Transaction& tx, const Grant& grant);
-Fact AddMember(Transaction& tx, const std::string& group, const std::string& member);
+Edit AddMember(Transaction& tx, const std::string& group, const std::string& member);
 
-Fact DeleteResource(Transaction& tx, const std::string& resource);
-Fact DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject);
-Fact RemoveMember(Transaction& tx, const std::string& group, const std::string& member);
+Edit DeleteResource(Transaction& tx, const std::string& resource);
+Edit DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject);
+Edit RemoveMember(Transaction& tx, const std::string& group, const std::string& member);
 
 }  // namespace belfry

@@ -86,7 +86,7 @@ void Permits::Pump() {
   }
   const Time now = scheduler_.now().steady;
   while (flights_.size() < Authorizer::kMaxCalls) {
-    Flight flight{.start = now};
+    Flight flight{.start = now, .blind = blind_};
     std::vector<Question> questions;
     while (questions.size() < Authorizer::kMaxBatch) {
       Handle permit = queue_.Pop();
@@ -101,13 +101,15 @@ void Permits::Pump() {
     }
     if (questions.empty()) return;
     const auto place = flights_.insert(flights_.end(), std::move(flight));
-    authorizer_.Check(std::move(questions), std::bind_front(&Permits::Land, this, place));
+    const Authorizer::Done land = std::bind_front(&Permits::Land, this, place);
+    blind_ ? land(std::vector<Permission>()) : authorizer_.Check(std::move(questions), land);
   }
 }
 
 void Permits::Land(std::list<Flight>::iterator place,
                    absl::StatusOr<std::vector<Permission>> answers) {
   const Time now = scheduler_.now().steady;
+  if (place->blind) answers = absl::UnavailableError("this broker's lease has run out");
   if (std::exchange(failing_, !answers.ok()) != !answers.ok()) {
     answers.ok() ? spdlog::info("permissions can be checked again")
                  : spdlog::warn("cannot check permissions: {}", Std(answers.status().message()));
@@ -241,6 +243,16 @@ void Permits::Void(std::string_view user, std::string_view resource) {
   permit.read_ = false;
   Accept(permit, {}, /*known=*/true, "authz_changed");
   SetRound(permit, kNoRound);
+}
+
+void Permits::SetBlind(bool blind) {
+  blind_ = blind;
+  if (!blind) return;
+  for (Flight& flight : flights_) flight.blind = true;
+  std::vector<Handle> all;
+  all.reserve(permits_.size());
+  for (const auto& [names, permit] : permits_) all.push_back(permit->shared_from_this());
+  for (const Handle& permit : all) Accept(*permit, {}, /*known=*/false, "unavailable");
 }
 
 uint64_t Permits::OpenRound(std::function<void()> done) {

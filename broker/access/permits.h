@@ -45,11 +45,16 @@ class Permits {
   // made again.
   void Void(std::string_view user, std::string_view resource);
 
+  // While changes may go unannounced, no permit is known and every check fails, those under way
+  // included.
+  void SetBlind(bool blind);
+
  private:
   // One call to the authorizer.
   struct Flight {
     std::vector<Handle> permits;
     Time start;
+    bool blind = false;
     // What has been announced since it began: for each key, the versions and their rounds.
     absl::flat_hash_map<uint64_t, std::vector<std::pair<uint64_t, uint64_t>>> changes;
   };
@@ -95,6 +100,7 @@ class Permits {
   CheckQueue queue_;
   std::list<Flight> flights_;
   Time last_answer_;
+  bool blind_ = false;
   bool failing_ = false;
   bool pump_due_ = false;
 };

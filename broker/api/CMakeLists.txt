@@ -14,4 +14,4 @@ add_library(broker_api STATIC
   publish_calls.cc
   storage.cc
   watch_call.cc)
-target_link_libraries(broker_api PUBLIC broker_inbox health_proto ${GRPC_REFLECTION})
+target_link_libraries(broker_api PUBLIC broker_cluster broker_inbox health_proto ${GRPC_REFLECTION})

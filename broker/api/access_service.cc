@@ -2,6 +2,7 @@
 
 #include "broker/access/field_reader.h"
 #include "broker/access/grants.h"
+#include "broker/bus/removals.h"
 #include "broker/inbox/store.h"
 
 namespace belfry {
@@ -14,6 +15,13 @@ constexpr size_t kMaxPathBytes = 8192;
 
 std::string ReadGrantee(FieldReader& read, std::string_view text) {
   return read.Subject("subject", text, {kUserPrefix, kGroupPrefix, kTokenPrefix});
+}
+
+template <typename Call>
+Replicator::Done AnswerTo(const Call& call) {
+  return [call](const absl::Status& status) {
+    status.ok() ? call.Answer(v1::AccessResponse()) : call.Answer(status);
+  };
 }
 
 }  // namespace
@@ -41,7 +49,7 @@ AccessService::AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* s
 
 template <typename Request>
 void AccessService::Commit(const Change<Request>& call, const absl::Status& checked,
-                           std::function<Fact(Transaction&)> work, Pace pace) {
+                           std::function<Edit(Transaction&)> work, Pace pace) {
   // Groups also serve notifications, so they do not depend on the authorizer.
   if (!std::is_same_v<Request, v1::MembershipRequest> && !grants_usable_.ok()) {
     return call.Answer(grants_usable_);
@@ -54,12 +62,19 @@ void AccessService::Commit(const Change<Request>& call, const absl::Status& chec
   database.Run(
       pace == Pace::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
       [this, work = std::move(work)](Transaction& tx) {
-        tx.AfterCommit([this, change = work(tx)] { bus_.permits.Recheck({change}); });
+        const Edit edit = work(tx);
+        tx.AfterCommit([this, edit] {
+          bus_.permits.Recheck({edit.fact});
+          if (edit.additive) bus_.replicator.TellGranted();
+        });
         storage_->lease.Confirm(tx);
+        if (!edit.additive) bus_.replicator.Log(tx, RemovalOf(edit.fact));
+        return edit.additive;
       },
-      [this, call](const absl::Status& status) {
-        if (!status.ok()) return call.Answer(status);
-        bus_.permits.Recheck({}, [call] { call.Answer(v1::AccessResponse()); });
+      [this, call](const absl::StatusOr<bool>& additive) {
+        if (!additive.ok()) return call.Answer(additive.status());
+        if (!*additive) return AwaitRemovals(bus_, {}, AnswerTo(call));
+        bus_.permits.Recheck({}, std::bind_front(AnswerTo(call), absl::OkStatus()));
       });
 }
 
@@ -103,7 +118,7 @@ void AccessService::Grant(const Change<v1::GrantRequest>& call) {
     const Granted granted = PutGrant(tx, grant);
     const std::optional<Notice> notice = Notice::ForGrant(grant, granted, Now::Read().wall);
     if (notice && !silent) Store(tx, {&*notice, 1}, bus_);
-    return granted.fact;
+    return granted.edit;
   };
   Commit(call, read.status(), work, request.silent() ? Pace::kQuick : Pace::kNotifying);
 }
@@ -118,7 +133,7 @@ void AccessService::Revoke(const Change<v1::RevokeRequest>& call) {
       Pace::kRemoval);
 }
 
-void AccessService::ChangeMember(Fact (*change)(Transaction&, const std::string&,
+void AccessService::ChangeMember(Edit (*change)(Transaction&, const std::string&,
                                                 const std::string&),
                                  Pace pace, const Change<v1::MembershipRequest>& call) {
   FieldReader read(bus_.rules.topics);
@@ -151,8 +166,9 @@ void AccessService::Recheck(const Change<v1::RecheckRequest>& call) {
   const std::string user = read.OptionalUser("user", call.request().user());
   const std::string resource = read.OptionalResource("resource", call.request().resource());
   if (!read.status().ok()) return call.Answer(read.status());
-  bus_.permits.Recheck({Fact::Scope(user, resource).Gone()},
-                       [call] { call.Answer(v1::AccessResponse()); });
+  const Fact change = Fact::Scope(user, resource).Gone();
+  bus_.permits.Recheck({change});
+  AwaitRemovals(bus_, {RemovalOf(change)}, AnswerTo(call));
 }
 
 }  // namespace belfry

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "belfry/v1/access.pb.h"
+#include "broker/access/grants.h"
 #include "broker/api/api.h"
 #include "broker/api/storage.h"
 #include "broker/bus/bus.h"
@@ -25,7 +26,7 @@ class AccessService {
   void DeleteResource(const Change<v1::DeleteResourceRequest>& call);
   void Grant(const Change<v1::GrantRequest>& call);
   void Revoke(const Change<v1::RevokeRequest>& call);
-  void ChangeMember(Fact (*change)(Transaction&, const std::string&, const std::string&), Pace pace,
+  void ChangeMember(Edit (*change)(Transaction&, const std::string&, const std::string&), Pace pace,
                     const Change<v1::MembershipRequest>& call);
   void Check(const Unary<v1::CheckRequest, v1::CheckResponse>& call);
   void Recheck(const Change<v1::RecheckRequest>& call);
@@ -33,7 +34,7 @@ class AccessService {
   // Runs `work`, which returns what to announce, unless `checked` is an error.
   template <typename Request>
   void Commit(const Change<Request>& call, const absl::Status& checked,
-              std::function<Fact(Transaction&)> work, Pace pace = Pace::kQuick);
+              std::function<Edit(Transaction&)> work, Pace pace = Pace::kQuick);
 
   Bus& bus_;
   Storage* storage_;

@@ -17,9 +17,11 @@ void AddWatchCall(Api& api, const Keyring& keys, Loop& loop, Bus& bus);
 // `storage` may be null.
 void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage);
 
+using OnDisconnected = std::function<void(const absl::StatusOr<v1::DisconnectResponse>&)>;
+
 // Closes a user's sockets and refuses their older credentials. `done` is told how many were closed,
 // once the cut-off is stored and a token issued from then on would work.
 void CutOffUser(Loop& loop, Bus& bus, Storage* storage, const std::string& user,
-                const std::function<void(const absl::StatusOr<uint32_t>&)>& done);
+                const OnDisconnected& done);
 
 }  // namespace belfry

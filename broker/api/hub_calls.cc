@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
 #include "broker/api/bus_service.h"
-#include "broker/bus/listing.h"
+#include "broker/bus/queries.h"
+#include "broker/bus/removals.h"
 #include "broker/bus/stored_lockouts.h"
 
 namespace belfry {
@@ -29,68 +30,76 @@ absl::StatusOr<v1::MintTicketResponse> MintTicket(Bus& bus, const v1::MintTicket
   return bus.tickets.Mint(who, now);
 }
 
-v1::StatsResponse Stats(const Bus& bus) {
-  v1::StatsResponse stats;
-  stats.set_connections(bus.registry.connections().size());
-  stats.set_subscriptions(bus.registry.subscriptions());
-  stats.set_topics(bus.registry.topics().size());
-  stats.set_gateways(bus.downlinks.size());
-  return stats;
+// Serves a call whose reply is made of every broker's.
+template <typename Request, typename Response>
+void AddQuery(Api& api, const Keyring& keys, Bus& bus, const std::string& name,
+              Request* (v1::Query::*question)(), Response* (v1::Reply::*answer)()) {
+  api.AddUnary<Request, Response>(name, &keys, [&bus, question, answer](const auto& call) {
+    v1::Query query;
+    *(query.*question)() = call.request();
+    AskEverywhere(bus, query, [call, answer](absl::StatusOr<v1::Reply> reply, bool partial) {
+      if (!reply.ok()) return call.Answer(reply.status());
+      Response& response = *((*reply).*answer)();
+      response.set_partial(partial);
+      call.Answer(std::move(response));
+    });
+  });
 }
 
-absl::StatusOr<v1::MembersResponse> Members(const Bus& bus, const v1::MembersRequest& request) {
-  const absl::StatusOr<Topic> topic = bus.rules.topics.Parse(request.topic());
-  if (!topic.ok()) return InvalidField("topic", topic.status());
-  return ListMembers(bus.registry, *topic, request.page_size(), request.page_token());
-}
-
-// Makes a lockout that is already in force outlive the broker.
-void Persist(Storage* storage, std::function<void(Transaction&)> store,
-             const std::function<void(const absl::Status&)>& done) {
+// Makes a lockout that is in force here outlive the broker, and hold on the others.
+void Persist(Bus& bus, Storage* storage, const v1::Removal& removal, const Replicator::Done& done) {
   if (storage == nullptr) return done(absl::OkStatus());
   storage->removals.Run(
       TransactionKind::kQuickWrite,
-      [storage, store = std::move(store)](Transaction& tx) {
-        store(tx);
+      [&bus, storage, removal](Transaction& tx) {
+        StoreLockout(tx, removal);
         storage->lease.Confirm(tx);
+        bus.replicator.Log(tx, removal);
       },
-      [done](const absl::Status& status) {
-        if (status.ok()) return done(status);
+      [&bus, done](const absl::Status& status) {
+        if (status.ok()) return bus.replicator.Spread({}, done);
         done(absl::Status(status.code(),
                           fmt::format("it holds only until the broker restarts, so call again: {}",
                                       Std(status.message()))));
       });
 }
 
-template <typename Request, typename Response>
-void AnswerOnceClosed(Storage* storage, ConnectionId id, v1::Refusal refusal,
-                      const Unary<Request, Response>& call, const Response& response) {
-  Persist(
-      storage, [id, refusal](Transaction& tx) { StoreClosed(tx, id, refusal); },
-      [call, response](const absl::Status& status) {
-        status.ok() ? call.Answer(response) : call.Answer(status);
-      });
+// NATS gives the count, and the database the certainty.
+void Lock(Bus& bus, Storage* storage, const v1::Removal& removal, const OnDisconnected& done) {
+  v1::Query query;
+  *query.mutable_disconnect() = removal;
+  AskEverywhere(bus, query, [&bus, storage, removal, done](const auto& reply, bool partial) {
+    v1::DisconnectResponse response;
+    response.set_disconnected(reply.ok() ? reply->disconnected() : 0);
+    response.set_partial(partial);
+    Persist(bus, storage, removal, [response, done](const absl::Status& status) {
+      status.ok() ? done(response) : done(status);
+    });
+  });
 }
 
-void ChangeSubscription(Bus& bus, Storage* storage, decltype(&Hub::Subscribe) change,
+void ChangeSubscription(Bus& bus, Storage* storage, v1::SubscriptionRequest* (v1::Query::*change)(),
                         const SubscriptionCall& call) {
-  const std::optional<ConnectionId> id = ConnectionId::Parse(call.request().connection());
-  if (!id) return call.Answer(InvalidField("connection", kNotAConnectionId));
-  const Hub::Outcome answer = [&bus, storage, call, id = *id](const auto& outcome) {
-    if (!outcome.ok()) return call.Answer(outcome.status());
+  const auto answer = [call](v1::Outcome outcome) {
     v1::SubscriptionResponse response;
-    response.set_outcome(*outcome);
-    if (*outcome != v1::OUTCOME_CLOSED || bus.downlinks.Has(id.gateway))
-      return call.Answer(response);
-    AnswerOnceClosed(storage, id, v1::REFUSAL_UNAVAILABLE, call, response);
+    response.set_outcome(outcome);
+    call.Answer(response);
   };
-  const absl::StatusOr<Topic> topic = bus.rules.topics.Parse(call.request().topic());
-  if (absl::IsOutOfRange(topic.status())) return answer(v1::OUTCOME_TOPIC_TOO_LONG);
-  if (!topic.ok()) return answer(InvalidField("topic", topic.status()));
-  if (topic->kind == TopicKind::kConnection || topic->kind == TopicKind::kAuthz) {
-    return answer(InvalidField("topic", "nobody subscribes to connection: and :authz topics"));
-  }
-  (bus.hub.*change)(*id, *topic, answer);
+  v1::Query query;
+  *(query.*change)() = call.request();
+  AskEverywhere(bus, query, [&bus, storage, call, answer](const auto& reply, bool partial) {
+    if (!reply.ok()) return call.Answer(reply.status());
+    if (reply->has_outcome()) return answer(reply->outcome());
+    if (partial) {
+      return call.Answer(
+          absl::UnavailableError("the socket may be on a broker that does not answer; call again"));
+    }
+    // Its gateway may only be between links, so make the answer true.
+    const v1::Removal removal = CloseRemoval(call.request().connection(), /*removed=*/false);
+    Lock(bus, storage, removal, [call, answer](const auto& closed) {
+      closed.ok() ? answer(v1::OUTCOME_CLOSED) : call.Answer(closed.status());
+    });
+  });
 }
 
 void Disconnect(Loop& loop, Bus& bus, Storage* storage, const DisconnectCall& call) {
@@ -98,60 +107,49 @@ void Disconnect(Loop& loop, Bus& bus, Storage* storage, const DisconnectCall& ca
   if (request.user().empty() == request.connection().empty()) {
     return call.Answer(InvalidField("user", "set either this or connection"));
   }
-  v1::DisconnectResponse response;
+  const OnDisconnected answer = [call](const auto& response) { call.Answer(response); };
   if (request.user().empty()) {
-    const std::optional<ConnectionId> id = ConnectionId::Parse(request.connection());
-    if (!id) return call.Answer(InvalidField("connection", kNotAConnectionId));
-    response.set_disconnected(bus.hub.Disconnect(*id));
-    return AnswerOnceClosed(storage, *id, v1::REFUSAL_REMOVED, call, response);
+    if (!ConnectionId::Parse(request.connection())) {
+      return call.Answer(InvalidField("connection", kNotAConnectionId));
+    }
+    return Lock(bus, storage, CloseRemoval(request.connection(), /*removed=*/true), answer);
   }
   if (!IsUserId(request.user())) return call.Answer(BadUser());
-  CutOffUser(loop, bus, storage, CanonicalId(request.user()), [call](const auto& closed) {
-    if (!closed.ok()) return call.Answer(closed.status());
-    v1::DisconnectResponse counted;
-    counted.set_disconnected(*closed);
-    call.Answer(counted);
-  });
+  CutOffUser(loop, bus, storage, CanonicalId(request.user()), answer);
 }
 
 }  // namespace
 
 void CutOffUser(Loop& loop, Bus& bus, Storage* storage, const std::string& user,
-                const std::function<void(const absl::StatusOr<uint32_t>&)>& done) {
+                const OnDisconnected& done) {
   const Now now = Now::Read();
-  const uint32_t closed = bus.hub.DisconnectUser(user, now);
   // A token's iat is in whole seconds, so one issued later in this second looks older than the
   // call. Answering in the next second means that any token issued after the answer works.
   const Time next_second = now.SteadyAt(absl::FromUnixSeconds(absl::ToUnixSeconds(now.wall) + 1));
-  Persist(
-      storage, [user, now](Transaction& tx) { StoreCutOff(tx, user, now.wall); },
-      [&loop, closed, next_second, done](const absl::Status& status) {
-        if (!status.ok()) return done(status);
-        loop.After(next_second - Clock::now(), std::bind_front(done, closed));
-      });
+  Lock(bus, storage, CutOffRemoval(user, now.wall), [&loop, next_second, done](const auto& closed) {
+    if (!closed.ok()) return done(closed);
+    loop.After(next_second - Clock::now(), std::bind_front(done, closed));
+  });
 }
 
 void AddHubCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
   api.AddUnary<v1::MintTicketRequest, v1::MintTicketResponse>(
       "belfry.v1.Bus.MintTicket", &keys,
       [&bus](const auto& call) { call.Answer(MintTicket(bus, call.request())); });
-  api.AddUnary<v1::StatsRequest, v1::StatsResponse>(
-      "belfry.v1.Bus.Stats", &keys, [&bus](const auto& call) { call.Answer(Stats(bus)); });
-  api.AddUnary<v1::MembersRequest, v1::MembersResponse>(
-      "belfry.v1.Bus.Members", &keys,
-      [&bus](const auto& call) { call.Answer(Members(bus, call.request())); });
-  api.AddUnary<v1::ListTopicsRequest, v1::ListTopicsResponse>(
-      "belfry.v1.Bus.ListTopics", &keys,
-      [&bus](const auto& call) { call.Answer(ListTopics(bus.registry, call.request())); });
-  api.AddUnary<v1::ListConnectionsRequest, v1::ListConnectionsResponse>(
-      "belfry.v1.Bus.ListConnections", &keys,
-      [&bus](const auto& call) { call.Answer(ListConnections(bus.registry, call.request())); });
+  AddQuery(api, keys, bus, "belfry.v1.Bus.Stats", &v1::Query::mutable_stats,
+           &v1::Reply::mutable_stats);
+  AddQuery(api, keys, bus, "belfry.v1.Bus.Members", &v1::Query::mutable_members,
+           &v1::Reply::mutable_members);
+  AddQuery(api, keys, bus, "belfry.v1.Bus.ListTopics", &v1::Query::mutable_topics,
+           &v1::Reply::mutable_topics);
+  AddQuery(api, keys, bus, "belfry.v1.Bus.ListConnections", &v1::Query::mutable_connections,
+           &v1::Reply::mutable_connections);
   api.AddUnary<v1::SubscriptionRequest, v1::SubscriptionResponse>(
       "belfry.v1.Bus.Subscribe", &keys,
-      std::bind_front(ChangeSubscription, std::ref(bus), storage, &Hub::Subscribe));
+      std::bind_front(ChangeSubscription, std::ref(bus), storage, &v1::Query::mutable_subscribe));
   api.AddUnary<v1::SubscriptionRequest, v1::SubscriptionResponse>(
       "belfry.v1.Bus.Unsubscribe", &keys,
-      std::bind_front(ChangeSubscription, std::ref(bus), storage, &Hub::Unsubscribe));
+      std::bind_front(ChangeSubscription, std::ref(bus), storage, &v1::Query::mutable_unsubscribe));
   api.AddUnary<v1::DisconnectRequest, v1::DisconnectResponse>(
       "belfry.v1.Bus.Disconnect", &keys,
       std::bind_front(Disconnect, std::ref(loop), std::ref(bus), storage));

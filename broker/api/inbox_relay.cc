@@ -14,19 +14,9 @@ class InboxRelay {
 
   void Receive(const RelayedCall& call) {
     if (storage_ == nullptr) return call.Answer(NoStorage());
-    const v1::Principal& who = call.request().caller().who();
-    v1::InboxAnswer answer;
-    answer.set_refused(bus_.hub.Admit(who, call.request().caller().proof(), Now::Read()));
-    if (answer.refused() == kAllowed) {
-      Lane& lane = lanes_[who.user()];
-      if (lane.running < kMaxRunning) {
-        ++lane.running;
-        return Run(call);
-      }
-      if (lane.waiting.size() < kMaxWaiting) return lane.waiting.push_back(call);
-      answer.set_refused(v1::REFUSAL_RATE_LIMITED);
-    }
-    call.Answer(answer);
+    const v1::Caller& caller = call.request().caller();
+    bus_.entrance.Admit(caller.who(), caller.proof(),
+                        std::bind_front(&InboxRelay::OnAdmitted, this, call));
   }
 
  private:
@@ -37,6 +27,20 @@ class InboxRelay {
     size_t running = 0;
     std::deque<RelayedCall> waiting;
   };
+
+  void OnAdmitted(const RelayedCall& call, v1::Refusal refusal) {
+    if (refusal == kAllowed) {
+      Lane& lane = lanes_[call.request().caller().who().user()];
+      if (lane.running < kMaxRunning) {
+        ++lane.running;
+        return Run(call);
+      }
+      if (lane.waiting.size() < kMaxWaiting) return lane.waiting.push_back(call);
+    }
+    v1::InboxAnswer answer;
+    answer.set_refused(refusal == kAllowed ? v1::REFUSAL_RATE_LIMITED : refusal);
+    call.Answer(answer);
+  }
 
   void Run(const RelayedCall& call) {
     const v1::InboxCall& asked = call.request();

@@ -5,6 +5,7 @@
 #include "broker/access/field_reader.h"
 #include "broker/api/bus_service.h"
 #include "broker/api/item_errors.h"
+#include "broker/bus/removals.h"
 
 namespace belfry {
 namespace {
@@ -74,13 +75,14 @@ void EraseUser(const Parts& parts, const Unary<v1::UserRequest, v1::EraseUserRes
   const std::string user = read.User("user", call.request().user());
   if (!read.status().ok()) return call.Answer(read.status());
 
-  const auto erase_rows = [parts, call, user](const absl::StatusOr<uint32_t>& closed) {
+  const auto erase_rows = [parts, call,
+                           user](const absl::StatusOr<v1::DisconnectResponse>& closed) {
     if (!closed.ok()) return call.Answer(closed.status());
     parts.storage.inbox.Erase(user, [call, closed](const absl::StatusOr<uint32_t>& deleted) {
       if (!deleted.ok()) return call.Answer(deleted.status());
       v1::EraseUserResponse response;
       response.set_deleted(*deleted);
-      response.set_disconnected(*closed);
+      response.set_disconnected(closed->disconnected());
       call.Answer(response);
     });
   };
@@ -89,7 +91,9 @@ void EraseUser(const Parts& parts, const Unary<v1::UserRequest, v1::EraseUserRes
     tx.Query("DELETE FROM belfry.members WHERE member = $1", UserSubject(user));
     tx.Query("DELETE FROM belfry.outbox WHERE action = 'notify' AND user_id = $1", user);
     tx.Query("DELETE FROM belfry.idempotency_keys WHERE user_id = $1", user);
-    tx.AfterCommit([parts, user] { parts.bus.permits.Recheck({Fact::Scope(user, {}).Gone()}); });
+    const Fact change = Fact::Scope(user, {}).Gone();
+    parts.bus.replicator.Log(tx, RemovalOf(change));
+    tx.AfterCommit([parts, change] { parts.bus.permits.Recheck({change}); });
   };
   parts.storage.slow_access.Run(TransactionKind::kWrite, erase_access,
                                 [parts, call, user, erase_rows](const absl::Status& status) {

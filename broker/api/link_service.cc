@@ -29,20 +29,20 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
 
   void Handle(const std::shared_ptr<const v1::ConnectRequest>& request) {
     silent_beats_ = 0;
-    const Now now = Now::Read();
     for (const v1::Up& item : request->items()) {
       if (ended_) return;
-      hello_ ? bus_.hub.Handle(*hello_, {request, &item}, now) : Greet(item.hello());
+      hello_ ? bus_.hub.Handle(*hello_, {request, &item}) : Greet(item.hello());
     }
     if (!ended_) Read();
   }
 
   void Greet(const v1::GatewayHello& hello) {
     if (hello.protocol() != kLinkProtocol) {
-      ended_ = true;
-      return call_->Finish(
-          absl::FailedPreconditionError(fmt::format("broker {} speaks link protocol {}, not {}",
-                                                    Version(), kLinkProtocol, hello.protocol())));
+      return Refuse(
+          fmt::format("speaks link protocol {}, not {}", kLinkProtocol, hello.protocol()));
+    }
+    if (bus_.replicator.joined() && std::ranges::count(hello.features(), kJoinedFeature) == 0) {
+      return Refuse("has NATS_URL, which needs a newer gateway");
     }
     // The gateway may have noticed that its last link is dead before the broker has.
     if (const auto old = service_.linked_.find(hello.boot_id()); old != service_.linked_.end()) {
@@ -55,6 +55,11 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
                  Quoted(hello.version()));
 
     bus_.downlinks.Send({hello.boot_id(), 0}, service_.greeting_);
+  }
+
+  void Refuse(std::string_view why) {
+    ended_ = true;
+    call_->Finish(absl::FailedPreconditionError(fmt::format("broker {} {}", Version(), why)));
   }
 
   // Whatever else the current callback queues goes into the same write.
@@ -82,9 +87,12 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
   }
 
   void Beat() {
-    service_.loop_.After(std::chrono::seconds(1), [this, self = shared_from_this()] {
+    service_.loop_.After(kLinkBeat, [this, self = shared_from_this()] {
       if (ended_) return;
-      if (++silent_beats_ > kLinkSilence.count()) return End("it has gone silent");
+      if (++silent_beats_ > kLinkSilence / kLinkBeat) return End("it has gone silent");
+      if (const absl::Status ready = bus_.replicator.Readiness(); !ready.ok()) {
+        return End(Std(ready.message()));
+      }
       if (hello_ && !writing_) Write("");
       Beat();
     });
@@ -118,6 +126,14 @@ LinkService::LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus,
   hello.set_max_event_bytes(bus.rules.max_event_bytes);
   hello.set_notifications_retention_days(retention_days);
   if (has_inbox) hello.add_features(std::string(kInboxFeature));
+  if (bus.replicator.joined()) hello.add_features(std::string(kJoinedFeature));
+  api.AddUnary<v1::ProbeRequest, v1::ProbeResponse>(
+      "belfry.v1.Link.Probe", &keys, [this](const auto& call) {
+        v1::ProbeResponse load;
+        load.set_linked(linked_.contains(call.request().boot_id()));
+        load.set_gateways(linked_.size() - (load.linked() ? 1 : 0));
+        call.Answer(load);
+      });
   api.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<Call> call) {
     std::make_shared<Stream>(*this, std::move(call))->Start();
   });

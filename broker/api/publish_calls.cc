@@ -3,38 +3,82 @@
 
 #include "broker/api/bus_service.h"
 #include "broker/api/item_errors.h"
+#include "broker/bus/removals.h"
 
 namespace belfry {
 namespace {
 
-// A batch on its way out. It may have to wait for a gateway between any two items.
-class BatchProgress {
- public:
-  // Publishes the next few items. Returns true when none is left.
-  bool Advance(Bus& bus, const v1::PublishBatchRequest& batch) {
-    constexpr int kItemsPerStep = 256;
-    const int end = std::min(next_ + kItemsPerStep, batch.publications_size());
-    for (; next_ < end && !bus.intake.blocked(); ++next_) {
-      const v1::PublishRequest& request = batch.publications(next_);
-      const absl::Status status = request.report()
-                                      ? InvalidField("report", "only Publish can give one")
-                                      : bus.rules.Check(request, draft_);
-      if (status.ok()) bus.Publish(draft_);
-      Record(status);
-    }
-    return next_ == batch.publications_size();
-  }
+// About what gRPC holds for a call.
+constexpr size_t kBytesPerCall = 8 << 10;
 
-  const v1::PublishBatchResponse& response() const { return response_; }
+// A batch on its way out. Between any two items it may have to wait for a gateway, or for other
+// brokers to obey an authz_changed.
+class Batch : public std::enable_shared_from_this<Batch> {
+ public:
+  using Done = std::function<void(const absl::StatusOr<v1::PublishBatchResponse>&)>;
+
+  // `done` must keep `request` alive.
+  Batch(Bus& bus, const v1::PublishBatchRequest& request, std::function<bool()> abandoned,
+        Done done)
+      : bus_(bus), request_(request), abandoned_(std::move(abandoned)), done_(std::move(done)) {}
+
+  // `bytes` is as for Intake::Submit.
+  void Submit(size_t bytes) {
+    const absl::Status status =
+        bus_.intake.Submit(bytes, std::bind_front(&Batch::Step, shared_from_this()));
+    if (!status.ok()) done_(status);
+  }
 
  private:
-  void Record(const absl::Status& status) {
-    if (status.ok()) return response_.set_accepted(response_.accepted() + 1);
-    AddItemError(response_, next_, status);
+  bool Step() {
+    constexpr int kItemsPerStep = 256;
+    if (abandoned_()) {
+      done_(absl::CancelledError());
+      return true;
+    }
+    const int end = std::min(next_ + kItemsPerStep, request_.publications_size());
+    for (; next_ < end && !bus_.intake.blocked(); ++next_) {
+      const v1::PublishRequest& item = request_.publications(next_);
+      const absl::Status status = item.report()
+                                      ? InvalidField("report", "only Publish can give one")
+                                      : bus_.rules.Check(item, draft_);
+      const bool evicts = status.ok() && !draft_.affected.empty();
+      if (!evicts && !evictions_.empty()) break;
+      if (evicts) bus_.evictor.Obey(evictions_.emplace_back(RemovalOf(draft_)).evicted());
+      if (status.ok()) bus_.publisher.Send(draft_);
+      if (!evicts) Record(next_, status);
+    }
+    if (!evictions_.empty()) {
+      SpreadEvictions();
+    } else if (next_ == request_.publications_size()) {
+      done_(response_);
+    } else {
+      return false;
+    }
+    return true;
   }
 
+  void SpreadEvictions() {
+    const int first = next_ - static_cast<int>(evictions_.size());
+    bus_.replicator.Spread(std::exchange(evictions_, {}),
+                           [this, self = shared_from_this(), first](const absl::Status& status) {
+                             for (int index = first; index < next_; ++index) Record(index, status);
+                             Submit(/*bytes=*/0);
+                           });
+  }
+
+  void Record(int index, const absl::Status& status) {
+    if (status.ok()) return response_.set_accepted(response_.accepted() + 1);
+    AddItemError(response_, index, status);
+  }
+
+  Bus& bus_;
+  const v1::PublishBatchRequest& request_;
+  std::function<bool()> abandoned_;
+  Done done_;
   int next_ = 0;
   Draft draft_;
+  std::vector<v1::Removal> evictions_;  // Those of the items just before `next_`.
   v1::PublishBatchResponse response_;
 };
 
@@ -48,14 +92,16 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
   void Pump() {
     constexpr size_t kMaxUnsentReplies = 16;
     if (!writing_ && !replies_.empty()) Write();
-    if (!publishing_ && !writing_) unanswered_ = nullptr;
-    if (!busy_ && !end_ && replies_.size() < kMaxUnsentReplies) Read();
+    if (stage_ != Stage::kPublishing && !writing_) unanswered_ = nullptr;
+    if (stage_ == Stage::kIdle && !end_ && replies_.size() < kMaxUnsentReplies) Read();
     if (end_ && !writing_) call_->Finish(*end_);
   }
 
  private:
+  enum class Stage : uint8_t { kIdle, kReading, kPublishing };
+
   void Read() {
-    busy_ = true;
+    stage_ = Stage::kReading;
     call_->Read(v1::PublishBatchRequest::default_instance(),
                 [this, self = shared_from_this()](const auto& received) {
                   if (received.ok() && received->message) return Publish(received->message);
@@ -70,20 +116,19 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
       end_ = std::move(ready);
       return Pump();
     }
-    publishing_ = true;
-    auto step = [this, self = shared_from_this(), batch, progress = BatchProgress()]() mutable {
-      if (call_->ended()) return true;
-      if (!progress.Advance(bus_, static_cast<const v1::PublishBatchRequest&>(*batch)))
-        return false;
-      replies_.push_back(progress.response().SerializeAsString());
+    stage_ = Stage::kPublishing;
+    const auto done = [this, self = shared_from_this(), batch](const auto& response) {
+      if (!response.ok()) return;
+      replies_.push_back(response->SerializeAsString());
       // Deferred, so that the links are written first: subscribers wait for those.
       loop_.Defer([this, self] {
-        busy_ = publishing_ = false;
+        stage_ = Stage::kIdle;
         Pump();
       });
-      return true;
     };
-    bus_.intake.Submit(/*bytes=*/0, std::move(step)).IgnoreError();
+    std::make_shared<Batch>(bus_, static_cast<const v1::PublishBatchRequest&>(*batch),
+                            std::bind_front(&Call::ended, call_), done)
+        ->Submit(/*bytes=*/0);
   }
 
   void Write() {
@@ -101,62 +146,59 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
   Bus& bus_;
   std::shared_ptr<Call> call_;
   std::deque<std::string> replies_;
-  bool busy_ = false;  // Reading or publishing.
-  bool publishing_ = false;
+  Stage stage_ = Stage::kIdle;
   bool writing_ = false;
   Busy::Token unanswered_;
   std::optional<absl::Status> end_;  // Set once nothing more will be read.
 };
 
-// Runs `step` for a unary call, as often as it asks and as the links allow.
-template <typename Request, typename Response, typename Step>
-void Admit(Bus& bus, const Unary<Request, Response>& call, Step step) {
-  constexpr size_t kBytesPerCall = 8 << 10;  // About what gRPC holds for one.
-  const absl::Status status =
-      bus.intake.Submit(call.bytes() + kBytesPerCall, [call, step = std::move(step)]() mutable {
-        if (!call.abandoned()) return step(call);
-        call.Answer(absl::CancelledError());
-        return true;
-      });
-  if (!status.ok()) call.Answer(status);
+using PublishCall = Unary<v1::PublishRequest, v1::PublishResponse>;
+
+void Send(Bus& bus, Draft& draft, const PublishCall& call) {
+  if (!call.request().report()) {
+    const v1::PublishResponse response = bus.publisher.Estimate(draft);
+    bus.publisher.Send(draft);
+    return call.Answer(response);
+  }
+  // A partial report is worth more than DEADLINE_EXCEEDED, so leave it time to travel.
+  const Duration left = std::max(Duration(), call.deadline() - Clock::now());
+  const Duration patience = left - std::min<Duration>(left / 5, std::chrono::milliseconds(200));
+  bus.publisher.Send(
+      draft, [call](const auto& response) { call.Answer(response); },
+      std::min<Duration>(patience, kAnswerTime));
 }
 
-void Publish(Loop& loop, Bus& bus, const Unary<v1::PublishRequest, v1::PublishResponse>& call) {
+void Publish(Bus& bus, const PublishCall& call) {
+  if (call.abandoned()) return call.Answer(absl::CancelledError());
   Draft draft;
   if (absl::Status status = bus.rules.Check(call.request(), draft); !status.ok()) {
     return call.Answer(status);
   }
-  if (!call.request().report()) {
-    v1::PublishResponse response;
-    response.set_subscribers(bus.Publish(draft).subscribers);
-    return call.Answer(response);
-  }
-  const uint64_t receipt =
-      bus.Publish(draft, [call](const auto& response) { call.Answer(response); }).receipt;
-  // A partial report is worth more than DEADLINE_EXCEEDED, so leave it time to travel.
-  const Duration left = call.deadline() - Clock::now();
-  if (receipt == 0 || left > 2 * kAnswerTime) return;
-  loop.After(left - std::min<Duration>(left / 5, std::chrono::milliseconds(200)),
-             [&bus, receipt] { bus.receipts.Expire(receipt); });
+  if (draft.affected.empty()) return Send(bus, draft, call);
+  const v1::Removal removal = RemovalOf(draft);
+  bus.evictor.Obey(removal.evicted());
+  bus.replicator.Spread({removal}, [&bus, draft, call](const absl::Status& status) mutable {
+    status.ok() ? Send(bus, draft, call) : call.Answer(status);
+  });
 }
 
 }  // namespace
 
 void AddPublishCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
   api.AddUnary<v1::PublishRequest, v1::PublishResponse>(
-      "belfry.v1.Bus.Publish", &keys, [&loop, &bus](const auto& waiting) {
-        Admit(bus, waiting, [&loop, &bus](const auto& call) {
-          Publish(loop, bus, call);
+      "belfry.v1.Bus.Publish", &keys, [&bus](const auto& call) {
+        const absl::Status status = bus.intake.Submit(call.bytes() + kBytesPerCall, [&bus, call] {
+          Publish(bus, call);
           return true;
         });
+        if (!status.ok()) call.Answer(status);
       });
   api.AddUnary<v1::PublishBatchRequest, v1::PublishBatchResponse>(
-      "belfry.v1.Bus.PublishBatch", &keys, [&bus](const auto& waiting) {
-        Admit(bus, waiting, [&bus, progress = BatchProgress()](const auto& call) mutable {
-          if (!progress.Advance(bus, call.request())) return false;
-          call.Answer(progress.response());
-          return true;
-        });
+      "belfry.v1.Bus.PublishBatch", &keys, [&bus](const auto& call) {
+        std::make_shared<Batch>(
+            bus, call.request(), [call] { return call.abandoned(); },
+            [call](const auto& response) { call.Answer(response); })
+            ->Submit(call.bytes() + kBytesPerCall);
       });
   api.AddStream("belfry.v1.Bus.PublishStream", &keys,
                 [&api, &loop, &bus](std::shared_ptr<Call> call) {

@@ -9,8 +9,10 @@
 namespace belfry {
 
 Storage::Storage(const DatabaseSource& source, uint32_t retention_days, Loop& loop, Bus& bus,
+                 std::optional<Lease::Sharing> sharing,
                  std::function<void(const absl::Status&)> fatal)
-    : lease(source, loop, fmt::format("{} (pid {})", boost::asio::ip::host_name(), getpid())),
+    : lease(source, loop, fmt::format("{} (pid {})", boost::asio::ip::host_name(), getpid()),
+            std::move(sharing)),
       removals(source, loop, 2),
       access(source, loop, 3),
       slow_access(source, loop, 3),

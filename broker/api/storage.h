@@ -14,7 +14,7 @@ namespace belfry {
 struct Storage {
   // `fatal` is as for Lease::Hooks.
   Storage(const DatabaseSource& source, uint32_t retention_days, Loop& loop, Bus& bus,
-          std::function<void(const absl::Status&)> fatal);
+          std::optional<Lease::Sharing> sharing, std::function<void(const absl::Status&)> fatal);
 
   // After the loop has stopped. No write is under way when the next broker takes the lease.
   void Close();

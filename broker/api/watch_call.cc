@@ -12,14 +12,21 @@ class WatchStream : public std::enable_shared_from_this<WatchStream> {
   void Start(const v1::WatchRequest& request) {
     std::vector<Topic> topics;
     const absl::Status status = bus_.rules.CheckTopics(request.topics(), topics);
-    if (!status.ok() || call_->ended()) return call_->Finish(status);
-    // The watcher is what keeps this alive.
-    id_ = bus_.watchers.Add(
-        topics, [this, self = shared_from_this()] { loop_.Defer([self] { self->Pump(); }); });
-    call_->OnEnd([&watchers = bus_.watchers, id = id_] { watchers.Remove(id); });
+    if (!status.ok()) return call_->Finish(status);
+    bus_.replicator.Want(topics, Replicator::Use::kWatcher,
+                         std::bind_front(&WatchStream::Add, shared_from_this(), topics));
   }
 
  private:
+  void Add(const std::vector<Topic>& topics, Replicator::Hold hold) {
+    if (call_->ended()) return call_->Finish(absl::CancelledError());
+    // The watcher is what keeps this alive, and the hold.
+    id_ = bus_.watchers.Add(topics, [this, self = shared_from_this(), hold = std::move(hold)] {
+      loop_.Defer([self] { self->Pump(); });
+    });
+    call_->OnEnd([&watchers = bus_.watchers, id = id_] { watchers.Remove(id); });
+  }
+
   void Pump() {
     if (writing_) return;
     std::optional<Watchers::Message> message = bus_.watchers.Take(id_);

@@ -3,6 +3,7 @@ add_library(broker_bus STATIC
   command_queue.cc
   downlinks.cc
   draft.cc
+  entrance.cc
   evictor.cc
   group.cc
   hub.cc
@@ -14,9 +15,12 @@ add_library(broker_bus STATIC
   namespaces_file.cc
   proofs.cc
   publisher.cc
+  queries.cc
   receipts.cc
   refresher.cc
   registry.cc
+  remote_members.cc
+  removals.cc
   stored_lockouts.cc
   tickets.cc
   watchers.cc)

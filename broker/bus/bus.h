@@ -13,11 +13,18 @@ struct BusOptions {
 
 // The parts of the live bus, wired together. All of it belongs to one thread.
 struct Bus {
-  Bus(BusOptions options, Authorizer& authorizer, Scheduler& scheduler)
+  using NewReplicator = std::function<std::unique_ptr<Replicator>(Bus&)>;
+
+  static std::unique_ptr<Replicator> Alone(Bus&) { return std::make_unique<Replicator>(); }
+
+  // What `join` makes must not use the bus while either is being made.
+  Bus(BusOptions options, Authorizer& authorizer, Scheduler& scheduler,
+      const NewReplicator& join = Alone)
       : rules(std::move(options.rules)),
+        clock(scheduler),
+        own_replicator(join(*this)),
         permits(authorizer, scheduler, [this](const Permit& permit) { evictor.OnLost(permit); }),
-        registry(options.limits),
-        refresher(rules.topics, registry, tickets, lockouts, evictor, scheduler) {}
+        registry(options.limits) {}
 
   // Call every Downlinks::kTick.
   void Tick(Now now) {
@@ -30,13 +37,10 @@ struct Bus {
     intake.Resume();
   }
 
-  // For a backend's publication, which may be an order to evict.
-  Publisher::Sent Publish(Draft& draft, const Publisher::Report& report = nullptr) {
-    evictor.Obey(draft);
-    return publisher.Send(draft, report);
-  }
-
   const PublicationRules rules;
+  Scheduler& clock;
+  const std::unique_ptr<Replicator> own_replicator;  // Before all that may have a hold from it.
+  Replicator& replicator = *own_replicator;
   Permits permits;
   Registry registry;
   Tickets tickets{{}};
@@ -45,15 +49,19 @@ struct Bus {
   Downlinks downlinks;
   Watchers watchers;
   Receipts receipts;
-  Intake intake{[this] { return downlinks.congested() || watchers.congested(); }};
-  Publisher publisher{registry, downlinks, receipts, watchers};
-  Membership membership{rules.topics, registry, permits, publisher};
+  Intake intake{[this] { return downlinks.congested() || watchers.congested(); },
+                [this] { return replicator.congested(); }};
+  Publisher publisher{{registry, downlinks, receipts, watchers, replicator, clock}};
+  Membership membership{rules.topics, registry, permits, publisher, replicator};
   Evictor evictor{rules.topics, registry, permits, membership, publisher, downlinks};
-  Refresher refresher;
+  Refresher refresher{rules.topics, registry, tickets, lockouts, evictor, clock};
   GroupRunner runner{{rules, registry, membership, evictor, refresher, publisher, downlinks}};
-  CommandQueue commands{{rules.topics, permits, registry, refresher, runner, publisher, intake}};
-  Hub hub{{registry, membership, commands, publisher, tickets, proofs, lockouts, receipts,
-           downlinks, intake}};
+  CommandQueue commands{
+      {rules.topics, permits, registry, refresher, runner, publisher, intake, replicator}};
+  Entrance entrance{
+      {registry, membership, publisher, tickets, proofs, lockouts, downlinks, replicator, clock}};
+  Hub hub{{registry, membership, commands, publisher, entrance, lockouts, receipts, downlinks,
+           intake, replicator}};
 };
 
 }  // namespace belfry

@@ -35,6 +35,7 @@ void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands
     pending->wait = std::min(pending->wait, WaitFor(step));
     Ask(id, pending, step);
   }
+  if (parts_.replicator.joined()) AskOtherBrokers(id, pending);
   if (pending->open_questions == 0 && !MustWait(*pending) && !queues_.contains(id)) {
     return parts_.runner.Run(id, pending->group);
   }
@@ -42,35 +43,63 @@ void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands
   Advance(id);
 }
 
+template <typename Take>
+auto CommandQueue::Await(ConnectionId id, const std::shared_ptr<Pending>& pending, Take take) {
+  ++pending->open_questions;
+  return [this, id, take, weak = std::weak_ptr(pending)](const auto& answer) {
+    const auto asked = weak.lock();
+    if (!asked) return;
+    take(asked, answer);
+    --asked->open_questions;
+    Advance(id);
+  };
+}
+
+void CommandQueue::AskPermit(ConnectionId id, const std::shared_ptr<Pending>& pending,
+                             Group::Step& step, const Permits::Handle& permit, Permit::Need need) {
+  const auto take = [&step](const auto&, const auto& status) { step.undecided = !status.ok(); };
+  parts_.permits.Ask(permit, need, Await(id, pending, take));
+}
+
+void CommandQueue::AskRefresh(ConnectionId id, const std::shared_ptr<Pending>& pending,
+                              Group::Step& step) {
+  const std::string& ticket = step.command.refresh().ticket();
+  const auto take = [this, id, &step, &ticket](const auto& asked, const auto& loan) {
+    step.ticket_unreachable = !loan.ok();
+    asked->group.holds.push_back(loan.value_or(nullptr));
+    for (const auto& permit : parts_.refresher.PermitsToRenew(id, ticket)) {
+      AskPermit(id, asked, step, permit, Permit::Need::kRenewal);
+    }
+  };
+  parts_.replicator.BorrowTicket(ticket, Await(id, pending, take));
+}
+
+void CommandQueue::AskOtherBrokers(ConnectionId id, const std::shared_ptr<Pending>& pending) {
+  std::vector<Topic> topics;
+  for (const Group::Step& step : pending->group.steps) {
+    if (!step.command.has_subscribe() || !step.topic.ok()) continue;
+    // What can be refused at once is not worth their time.
+    if (step.permit || parts_.runner.AskGate(id, step).allowed()) topics.push_back(*step.topic);
+  }
+  if (topics.empty()) return;
+  const auto take = [](const auto& asked, const auto& hold) { asked->group.holds.push_back(hold); };
+  parts_.replicator.Want(topics, Replicator::Use::kSocket, Await(id, pending, take));
+}
+
 void CommandQueue::Ask(ConnectionId id, const std::shared_ptr<Pending>& pending,
                        Group::Step& step) {
-  const auto await = [&](const Permits::Handle& permit, Permit::Need need) {
-    ++pending->open_questions;
-    const auto on_answer = [this, id, &step, weak = std::weak_ptr(pending)](const auto& status) {
-      const auto asked = weak.lock();
-      if (!asked) return;  // The socket has closed.
-      step.undecided = !status.ok();
-      --asked->open_questions;
-      Advance(id);
-    };
-    parts_.permits.Ask(permit, need, on_answer);
-  };
   const v1::Command& command = step.command;
-  if (command.has_refresh()) {
-    for (const auto& permit : parts_.refresher.PermitsToRenew(id, command.refresh().ticket())) {
-      await(permit, Permit::Need::kRenewal);
-    }
-  }
+  if (command.has_refresh()) return AskRefresh(id, pending, step);
   if (!step.topic.ok() || step.topic->gate() != Gate::kResource) return;
   const v1::Principal& who = parts_.registry.Find(id)->who;
   if (!NeedsPermit(who, *step.topic)) return;
   step.permit = parts_.permits.For(who.user(), step.topic->name);
   if (command.has_subscribe() && !command.subscribe().by_backend()) {
-    await(step.permit, Permit::Need::kRead);
+    AskPermit(id, pending, step, step.permit, Permit::Need::kRead);
   }
   // A yes is kept true, so publishing costs no check. A no may have been overtaken by a grant.
   if (command.has_publish() && step.topic->space.client_publish && !step.permit->write()) {
-    await(step.permit, Permit::Need::kWrite);
+    AskPermit(id, pending, step, step.permit, Permit::Need::kWrite);
   }
 }
 
@@ -176,6 +205,7 @@ void CommandQueue::ReleaseWave() {
       if (WaitFor(step) == Wait::kWave && parts_.runner.AskGate(id, step).allowed() &&
           announced.insert(step.topic->name).second) {
         parts_.publisher.AnnounceMembersChanged(step.topic->name);
+        parts_.replicator.TellMembers(step.topic->name);
       }
     }
   }

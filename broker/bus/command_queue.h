@@ -13,9 +13,9 @@
 
 namespace belfry {
 
-// Decides when each socket's groups of commands run. Gates are asked as soon as a group arrives.
-// It runs, whole, once they have answered and the socket's earlier groups have run. Two kinds of
-// group may wait longer:
+// Decides when each socket's groups of commands run. Gates and other brokers are asked as soon as a
+// group arrives. It runs, whole, once they have answered and the socket's earlier groups have run.
+// Two kinds of group may wait longer:
 //
 // - One that makes work for gateways waits while they are at capacity. Publishing has one lane and
 //   presence another, and a lane takes turns with backends as a single publisher, so a crowd
@@ -32,6 +32,7 @@ class CommandQueue {
     GroupRunner& runner;
     Publisher& publisher;
     Intake& intake;
+    Replicator& replicator;
   };
 
   explicit CommandQueue(const Parts& parts) : parts_(parts) {}
@@ -77,6 +78,14 @@ class CommandQueue {
 
   static Wait WaitFor(const Group::Step& step);
 
+  // Counts a question as open, and returns what to call with its answer. `take` is skipped if the
+  // socket has closed.
+  template <typename Take>
+  auto Await(ConnectionId id, const std::shared_ptr<Pending>& pending, Take take);
+  void AskPermit(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step,
+                 const Permits::Handle& permit, Permit::Need need);
+  void AskRefresh(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step);
+  void AskOtherBrokers(ConnectionId id, const std::shared_ptr<Pending>& pending);
   void Ask(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step);
   bool MustWait(const Pending& pending) const;
   void Advance(ConnectionId id);

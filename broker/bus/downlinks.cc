@@ -26,6 +26,16 @@ void Downlinks::Send(ConnectionId to, v1::Down& item) {
   Send(to.gateway, scratch_, /*deliveries=*/0);
 }
 
+void Downlinks::Refuse(ConnectionId id, v1::Refusal refusal) {
+  v1::Down answer;
+  answer.set_refused(refusal);
+  Send(id, answer);
+}
+
+void Downlinks::SendToAll(v1::Down& item) {
+  for (const auto& [gateway, link] : links_) Send({gateway, 0}, item);
+}
+
 void Downlinks::Send(uint64_t gateway, std::string_view encoded, uint64_t deliveries) {
   const auto found = links_.find(gateway);
   if (found == links_.end()) return;

@@ -39,6 +39,8 @@ class Downlinks {
 
   // Queues an item for the gateway of `to`, filling in its `connection`.
   void Send(ConnectionId to, v1::Down& item);
+  void Refuse(ConnectionId id, v1::Refusal refusal);
+  void SendToAll(v1::Down& item);
   // Queues an encoded item that `deliveries` frames will be made from.
   void Send(uint64_t gateway, std::string_view encoded, uint64_t deliveries);
 

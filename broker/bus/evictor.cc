@@ -18,16 +18,16 @@ void Evictor::OnLost(const Permit& permit) {
   publisher_.SendHeld();
 }
 
-void Evictor::Obey(const Draft& draft) {
-  if (draft.affected.empty()) return;
-  for (const Topic& authz : draft.topics) {
-    if (authz.kind != TopicKind::kAuthz) continue;
-    for (const Topic& topic : draft.affected) {
-      permits_.Void(authz.subject(), topic.name);
-      for (const ConnectionId id : registry_.SocketsOf(authz.subject()).members) {
-        Remove(id, topic, evicted_, "authz_changed");
+void Evictor::Obey(const v1::Removal::Evicted& order) {
+  for (const std::string& name : order.topics()) {
+    const absl::StatusOr<Topic> topic = rules_.Parse(name);
+    if (!topic.ok()) continue;
+    for (const std::string& user : order.users()) {
+      permits_.Void(user, name);
+      for (const ConnectionId id : registry_.SocketsOf(user).members) {
+        Remove(id, *topic, evicted_, "authz_changed");
         // Also if the registry does not have it, since the gateway may be holding it suspended.
-        if (!registry_.Holds(id, topic.name)) SendRevoked(id, topic, "grant_revoked");
+        if (!registry_.Holds(id, name)) SendRevoked(id, *topic, "grant_revoked");
       }
     }
   }

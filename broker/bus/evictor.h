@@ -27,8 +27,8 @@ class Evictor {
   // gateways, which ask for them again as they do after a lost link.
   void OnLost(const Permit& permit);
 
-  // Does what an authz_changed event says. Other publications have no effect.
-  void Obey(const Draft& draft);
+  // Does what an authz_changed event says.
+  void Obey(const v1::Removal::Evicted& order);
 
   // For a reply that is being made. It tells the gateway through `result`.
   void Evict(ConnectionId id, const Topic& topic, const Permit* permit, Verdict verdict,

@@ -43,6 +43,7 @@ Verdict GroupRunner::RunStep(ConnectionId id, const Group& group, const Group::S
     case v1::Command::kMembers:
       return Members(id, step, result);
     case v1::Command::kRefresh:
+      if (step.ticket_unreachable) break;
       return parts_.refresher.Run(id, step.command.refresh().ticket(), result);
     case v1::Command::KIND_NOT_SET:
       break;
@@ -110,7 +111,7 @@ Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::S
     result.set_detail(std::string(draft.status().message()));
     return {v1::REFUSAL_INVALID};
   }
-  result.mutable_published()->set_subscribers(parts_.publisher.Count(*draft));
+  *result.mutable_published() = parts_.publisher.Estimate(*draft);
   Publisher::Report report;
   if (publish.report()) {
     report = [this, id, group_id = group.commands->id(),
@@ -122,7 +123,9 @@ Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::S
       parts_.downlinks.Send(id, item);
     };
   }
-  parts_.publisher.Later(*std::move(draft), std::move(report));
+  parts_.publisher.Later([this, draft = *std::move(draft), report = std::move(report)]() mutable {
+    parts_.publisher.Send(draft, report);
+  });
   return {};
 }
 
@@ -134,7 +137,7 @@ Verdict GroupRunner::Members(ConnectionId id, const Group::Step& step, v1::Resul
   }
   // Keeps one batch's reply within a mailbox.
   if (members_listed_ >= size_t{4} * kMaxPageSize) return {v1::REFUSAL_RATE_LIMITED};
-  *result.mutable_members() = *ListMembers(parts_.registry, *step.topic, kMaxPageSize, "");
+  *result.mutable_members() = parts_.membership.FirstMembers(*step.topic);
   members_listed_ += result.members().members_size();
   return {};
 }

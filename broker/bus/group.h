@@ -18,11 +18,13 @@ struct Group {
     absl::StatusOr<Topic> topic;
     // If its gate needs one. It is read when the step runs, so a change until then counts.
     Permits::Handle permit;
-    bool undecided = false;  // Its gate gave no answer, or gave it too late.
+    bool undecided = false;           // Its gate gave no answer, or gave it too late.
+    bool ticket_unreachable = false;  // The broker that has it gave no answer.
   };
 
   std::shared_ptr<const v1::Commands> commands;
   absl::InlinedVector<Step, 1> steps;
+  std::vector<Replicator::Hold> holds;  // On the topics and tickets that it needs.
 };
 
 // Carries a group out. Its results are queued on the link in the same step that changes the

@@ -10,9 +10,12 @@ void Hub::AddGateway(const v1::GatewayHello& hello, std::function<void()> on_cha
   parts_.receipts.AddGateway(hello.boot_id(), hello.workers());
 }
 
-void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item,
-                 Now now) {
+void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item) {
   const ConnectionId id{gateway.boot_id(), item->connection()};
+  // A replayed socket's commands follow its open without waiting for the answer.
+  if (parts_.entrance.IsOpening(id)) {
+    return parts_.entrance.AfterOpening(id, [this, gateway, item] { Handle(gateway, item); });
+  }
   switch (item->kind_case()) {
     case v1::Up::kCredit:
       parts_.downlinks.Credit(id.gateway, item->credit());
@@ -20,9 +23,9 @@ void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1
     case v1::Up::kReceipt:
       return parts_.receipts.Receive(id.gateway, item->receipt());
     case v1::Up::kMintTicket:
-      return MintTicket(id, *item, now);
+      return parts_.entrance.MintTicket(id, item);
     case v1::Up::kOpen:
-      return Open(id, *item, gateway.max_connections_per_user(), now);
+      return parts_.entrance.Open(id, item, gateway.max_connections_per_user());
     case v1::Up::kCommands:
       return parts_.commands.Add(id, {item, &item->commands()});
     case v1::Up::kClose:
@@ -37,65 +40,11 @@ void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1
 
 void Hub::DropGateway(uint64_t gateway) {
   parts_.downlinks.Remove(gateway);
+  parts_.entrance.DropGateway(gateway);
   for (const ConnectionId id : parts_.registry.ConnectionsOn(gateway)) Close(id, "gateway_lost");
   parts_.publisher.SendHeld();
   parts_.receipts.DropGateway(gateway);
   parts_.intake.Resume();
-}
-
-v1::Refusal Hub::Admit(const v1::Principal& who, const v1::Proof& proof, Now now) {
-  v1::Refusal refusal = parts_.lockouts.IsCutOff(who) ? v1::REFUSAL_REMOVED : kAllowed;
-  if (refusal == kAllowed && !proof.digest().empty()) {
-    refusal = parts_.proofs.Spend(proof, who.user(), now);
-  }
-  if (refusal == kAllowed) return refusal;
-  refused_.Write({.user = who.user(),
-                  .reason = refusal == v1::REFUSAL_REMOVED      ? "cut_off"
-                            : refusal == v1::REFUSAL_PROOF_USED ? "proof_used"
-                                                                : "too_many_proofs"});
-  return refusal;
-}
-
-void Hub::MintTicket(ConnectionId id, const v1::Up& item, Now now) {
-  const v1::Principal& who = item.mint_ticket();
-  if (const v1::Refusal refusal = Admit(who, item.proof(), now); refusal != kAllowed) {
-    return Refuse(id, refusal);
-  }
-  absl::StatusOr<v1::MintTicketResponse> ticket = parts_.tickets.Mint(who, now);
-  if (absl::IsResourceExhausted(ticket.status())) return Refuse(id, v1::REFUSAL_TOO_MANY_TICKETS);
-  if (!ticket.ok()) return Refuse(id, v1::REFUSAL_UNAVAILABLE);
-  v1::Down answer;
-  *answer.mutable_ticket() = *std::move(ticket);
-  parts_.downlinks.Send(id, answer);
-}
-
-void Hub::Open(ConnectionId id, const v1::Up& item, uint32_t max_per_user, Now now) {
-  const v1::Open& open = item.open();
-  const v1::Principal* who = open.has_verified()   ? &open.verified()
-                             : open.has_restored() ? &open.restored()
-                                                   : parts_.tickets.Find(open.ticket(), now);
-  if (who == nullptr) {
-    refused_.Write({.reason = "bad_ticket"});
-    return Refuse(id, v1::REFUSAL_BAD_CREDENTIALS);
-  }
-  if (const v1::Refusal refusal = Admit(*who, item.proof(), now); refusal != kAllowed) {
-    return Refuse(id, refusal);
-  }
-  if (const v1::Refusal refusal = parts_.lockouts.RefusalFor(id); refusal != kAllowed) {
-    return Refuse(id, open.has_restored() ? refusal : v1::REFUSAL_UNAVAILABLE);
-  }
-  const auto full = [&](Registry::Share share) {
-    return share.gateway == id.gateway && share.sockets >= max_per_user;
-  };
-  if (std::ranges::any_of(parts_.registry.SocketsOf(who->user()).shares, full)) {
-    return Refuse(id, v1::REFUSAL_TOO_MANY_CONNECTIONS);
-  }
-  if (!parts_.membership.Open(id, *who, open.has_restored())) return;
-  v1::Down answer;
-  *answer.mutable_opened() = *who;
-  parts_.downlinks.Send(id, answer);
-  parts_.publisher.SendHeld();
-  parts_.tickets.Spend(open.ticket());
 }
 
 void Hub::Close(ConnectionId id, std::string_view reason) {
@@ -103,13 +52,14 @@ void Hub::Close(ConnectionId id, std::string_view reason) {
   parts_.membership.Close(id, reason);
 }
 
-void Hub::Refuse(ConnectionId id, v1::Refusal refusal) {
-  v1::Down answer;
-  answer.set_refused(refusal);
-  parts_.downlinks.Send(id, answer);
+void Hub::Subscribe(ConnectionId id, const Topic& topic, const Outcome& done) {
+  parts_.replicator.Want({topic}, Replicator::Use::kSocket, [=, this](const Replicator::Hold&) {
+    if (parts_.downlinks.Has(id.gateway)) return Join(id, topic, done);
+    done(absl::UnavailableError("the socket's gateway has lost its link; call again"));
+  });
 }
 
-void Hub::Subscribe(ConnectionId id, const Topic& topic, const Outcome& done) {
+void Hub::Join(ConnectionId id, const Topic& topic, const Outcome& done) {
   switch (parts_.membership.Join(id, topic, {.by_backend = true})) {
     case Registry::Outcome::kClosed:
       return ReportClosed(id, done);
@@ -157,22 +107,26 @@ void Hub::SendAndConfirm(ConnectionId id, v1::Down& item, v1::Outcome outcome,
   parts_.publisher.SendHeld();
 }
 
-uint32_t Hub::Disconnect(ConnectionId id) {
-  parts_.lockouts.KeepClosed(id, v1::REFUSAL_REMOVED);
+uint32_t Hub::Disconnect(ConnectionId id, v1::Refusal refusal) {
+  parts_.lockouts.KeepClosed(id, refusal);
   const Registry::Connection* connection = parts_.registry.Find(id);
   if (connection == nullptr) return 0;
   disconnected_.Write({connection->who.user(), id.ToString(), {}, "removed"});
   Close(id, "removed");
-  Refuse(id, v1::REFUSAL_REMOVED);
+  parts_.downlinks.Refuse(id, refusal);
   parts_.publisher.SendHeld();
   return 1;
 }
 
-uint32_t Hub::DisconnectUser(const std::string& user, Now now) {
-  parts_.lockouts.CutOff(user, now.wall);
-  const Registry::Ids sockets = parts_.registry.SocketsOf(user).members;
-  for (const ConnectionId id : sockets) Disconnect(id);
-  return sockets.size();
+uint32_t Hub::DisconnectUser(const std::string& user, absl::Time moment, bool all) {
+  parts_.lockouts.CutOff(user, moment);
+  uint32_t closed = 0;
+  for (const ConnectionId id : Registry::Ids(parts_.registry.SocketsOf(user).members)) {
+    if (all || parts_.lockouts.IsCutOff(parts_.registry.Find(id)->who)) {
+      closed += Disconnect(id, v1::REFUSAL_REMOVED);
+    }
+  }
+  return closed;
 }
 
 }  // namespace belfry

@@ -7,9 +7,7 @@
 #include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
 #include "broker/bus/command_queue.h"
-#include "broker/bus/lockouts.h"
-#include "broker/bus/proofs.h"
-#include "broker/bus/tickets.h"
+#include "broker/bus/entrance.h"
 
 namespace belfry {
 
@@ -22,12 +20,12 @@ class Hub {
     Membership& membership;
     CommandQueue& commands;
     Publisher& publisher;
-    Tickets& tickets;
-    Proofs& proofs;
+    Entrance& entrance;
     Lockouts& lockouts;
     Receipts& receipts;
     Downlinks& downlinks;
     Intake& intake;
+    Replicator& replicator;
   };
 
   explicit Hub(const Parts& parts) : parts_(parts) {}
@@ -35,12 +33,9 @@ class Hub {
   // `on_change` is as for Downlinks::Add.
   void AddGateway(const v1::GatewayHello& hello, std::function<void()> on_change);
   // `gateway` is the hello of the link that `item` came on.
-  void Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item, Now now);
+  void Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item);
   // Releases everything that a gateway held.
   void DropGateway(uint64_t gateway);
-
-  // Whether a token that a gateway has verified may be used. It spends `proof`, if that is set.
-  v1::Refusal Admit(const v1::Principal& who, const v1::Proof& proof, Now now);
 
   // For backends. A change is reported only once the socket's gateway has confirmed it, because
   // the gateway's memory is what carries it over a lost link. Unavailable means "not confirmed".
@@ -48,20 +43,20 @@ class Hub {
   void Subscribe(ConnectionId id, const Topic& topic, const Outcome& done);
   void Unsubscribe(ConnectionId id, const Topic& topic, const Outcome& done);
 
-  // These return how many sockets they closed.
-  uint32_t Disconnect(ConnectionId id);
-  uint32_t DisconnectUser(const std::string& user, Now now);
+  // These return how many sockets they closed. `refusal` is what the socket is told, now or when it
+  // is replayed.
+  uint32_t Disconnect(ConnectionId id, v1::Refusal refusal);
+  // Refuses the user's credentials from before `moment`. It closes the sockets that have them, or
+  // `all`.
+  uint32_t DisconnectUser(const std::string& user, absl::Time moment, bool all);
 
  private:
-  void MintTicket(ConnectionId id, const v1::Up& item, Now now);
-  void Open(ConnectionId id, const v1::Up& item, uint32_t max_per_user, Now now);
+  void Join(ConnectionId id, const Topic& topic, const Outcome& done);
   void Close(ConnectionId id, std::string_view reason);
-  void Refuse(ConnectionId id, v1::Refusal refusal);
   void ReportClosed(ConnectionId id, const Outcome& done);
   void SendAndConfirm(ConnectionId id, v1::Down& item, v1::Outcome outcome, const Outcome& done);
 
   Parts parts_;
-  Audit refused_{"sign_in_refused"};
   Audit disconnected_{"disconnected"};
 };
 

@@ -1,7 +1,5 @@
 #include "broker/bus/intake.h"
 
-#include <utility>
-
 namespace belfry {
 
 absl::Status Intake::Submit(size_t bytes, Step step) {
@@ -15,15 +13,24 @@ absl::Status Intake::Submit(size_t bytes, Step step) {
   return absl::OkStatus();
 }
 
+void Intake::SubmitArrivals(Step step) {
+  arrivals_.push_back({0, std::move(step)});
+  Resume();
+}
+
 void Intake::Resume() {
   if (std::exchange(running_, true)) return;  // A step has submitted another.
-  while (!jobs_.empty() && !blocked()) {
-    Job job = std::move(jobs_.front());
-    jobs_.pop_front();
+  while (!blocked_here()) {
+    const bool may_publish = !jobs_.empty() && !blocked();
+    if (!may_publish && arrivals_.empty()) break;
+    arrivals_turn_ = !arrivals_.empty() && !(may_publish && arrivals_turn_);
+    std::deque<Job>& line = arrivals_turn_ ? arrivals_ : jobs_;
+    Job job = std::move(line.front());
+    line.pop_front();
     if (job.step()) {
       waiting_bytes_ -= job.bytes;
     } else {
-      jobs_.push_back(std::move(job));
+      line.push_back(std::move(job));
     }
   }
   running_ = false;

@@ -17,15 +17,22 @@ class Intake {
 
   static constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
 
-  explicit Intake(std::function<bool()> congested) : congested_(std::move(congested)) {}
+  // These say whether a gateway or watcher here, and whether another broker, is at capacity.
+  Intake(std::function<bool()> here, std::function<bool()> elsewhere)
+      : here_(std::move(here)), elsewhere_(std::move(elsewhere)) {}
 
   // Whether a publication should wait. A long step checks this as it goes.
-  bool blocked() const { return congested_(); }
+  bool blocked() const { return here_() || elsewhere_(); }
+  // The same for one from another broker. Two brokers would otherwise wait for each other.
+  bool blocked_here() const { return here_(); }
 
   // Runs the job as far as the links allow, at once if they have room. `bytes` is what it holds
   // while it waits. Fails with ResourceExhausted, having run nothing, if too much is waiting. A
   // caller that bounds its own jobs passes 0 and is never refused.
   absl::Status Submit(size_t bytes, Step step);
+
+  // For what other brokers have published, which gets every second turn.
+  void SubmitArrivals(Step step);
 
   // Call whenever the links may have gained room.
   void Resume();
@@ -36,8 +43,11 @@ class Intake {
     Step step;
   };
 
-  std::function<bool()> congested_;
+  std::function<bool()> here_;
+  std::function<bool()> elsewhere_;
   std::deque<Job> jobs_;
+  std::deque<Job> arrivals_;
+  bool arrivals_turn_ = false;
   size_t waiting_bytes_ = 0;
   bool running_ = false;
 };

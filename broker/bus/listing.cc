@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "absl/container/btree_map.h"
 #include "common/principal.h"
 #include "common/wire.h"
 
 namespace belfry {
 namespace {
+
+namespace pb = google::protobuf;
 
 uint32_t PageSize(uint32_t asked) {
   return asked == 0 ? kMaxPageSize : std::min(asked, kMaxPageSize);
@@ -20,6 +23,33 @@ absl::StatusOr<std::string> Page(const Registry::Ids& ids, uint32_t size, std::s
   auto next = after ? ids.upper_bound(*after) : ids.begin();
   for (uint32_t left = PageSize(size); left > 0 && next != ids.end(); --left) add(*next++);
   return next == ids.end() ? "" : std::prev(next)->ToString();
+}
+
+// `name` gives an entry's name, `order` the place of a name, and `combine` takes an entry that both
+// pages have.
+template <typename Response, typename Entry>
+void Merge(Response& page, Response& other, pb::RepeatedPtrField<Entry>* (Response::*field)(),
+           uint32_t page_size, auto name, auto order, auto combine) {
+  if ((other.*field)()->empty()) return;
+  absl::btree_map<decltype(order(std::string())), Entry*> all;
+  for (Response* source : {&page, &other}) {
+    for (Entry& entry : *(source->*field)()) {
+      const auto [place, added] = all.try_emplace(order(std::invoke(name, entry)), &entry);
+      if (!added) combine(*place->second, entry);
+    }
+  }
+  pb::RepeatedPtrField<Entry> merged;
+  for (const auto& [place, entry] : all) {
+    if (std::cmp_less(merged.size(), PageSize(page_size))) merged.Add(std::move(*entry));
+  }
+  const bool more = std::cmp_less(merged.size(), all.size()) || !page.next_page_token().empty() ||
+                    !other.next_page_token().empty();
+  page.set_next_page_token(more ? std::invoke(name, *merged.rbegin()) : "");
+  (page.*field)()->Swap(&merged);
+}
+
+ConnectionId IdOrder(const std::string& id) {
+  return ConnectionId::Parse(id).value_or(ConnectionId());
 }
 
 }  // namespace
@@ -82,6 +112,25 @@ absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
   if (!token.ok()) return token.status();
   response.set_next_page_token(*token);
   return response;
+}
+
+void MergePages(v1::MembersResponse& page, v1::MembersResponse& other, uint32_t page_size) {
+  page.set_count(page.count() + other.count());
+  Merge(page, other, &v1::MembersResponse::mutable_members, page_size, &v1::Member::connection,
+        IdOrder, [&page](auto&, auto&) { page.set_count(page.count() - 1); });
+}
+
+void MergePages(v1::ListTopicsResponse& page, v1::ListTopicsResponse& other, uint32_t page_size) {
+  Merge(
+      page, other, &v1::ListTopicsResponse::mutable_topics, page_size, &v1::TopicInfo::topic,
+      [](const std::string& topic) { return topic; },
+      [](auto& sum, auto& more) { sum.set_subscribers(sum.subscribers() + more.subscribers()); });
+}
+
+void MergePages(v1::ListConnectionsResponse& page, v1::ListConnectionsResponse& other,
+                uint32_t page_size) {
+  Merge(page, other, &v1::ListConnectionsResponse::mutable_connections, page_size,
+        &v1::ConnectionInfo::connection, IdOrder, [](auto&, auto&) {});
 }
 
 }  // namespace belfry

@@ -18,4 +18,10 @@ v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopics
 absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
     const Registry& registry, const v1::ListConnectionsRequest& request);
 
+// These make one page of two that different brokers gave for the same request.
+void MergePages(v1::MembersResponse& page, v1::MembersResponse& other, uint32_t page_size);
+void MergePages(v1::ListTopicsResponse& page, v1::ListTopicsResponse& other, uint32_t page_size);
+void MergePages(v1::ListConnectionsResponse& page, v1::ListConnectionsResponse& other,
+                uint32_t page_size);
+
 }  // namespace belfry

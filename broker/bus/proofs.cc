@@ -5,8 +5,6 @@
 namespace belfry {
 
 v1::Refusal Proofs::Spend(const v1::Proof& proof, const std::string& user, Now now) {
-  // The last part allows for gateways whose clocks differ.
-  constexpr Duration kMemory = kProofMaxAge + kProofMaxLead + std::chrono::seconds(30);
   if (FromTimestamp(proof.issued_at()) < start_ || digests_.contains(proof.digest())) {
     return v1::REFUSAL_PROOF_USED;
   }

@@ -6,12 +6,16 @@
 #include "belfry/v1/link.pb.h"
 #include "common/clock.h"
 #include "common/text.h"
+#include "common/wire.h"
 
 namespace belfry {
 
 // The DPoP proofs that have been used, for as long as a gateway would accept them again.
 class Proofs {
  public:
+  // The last part allows for gateways whose clocks differ.
+  static constexpr std::chrono::seconds kMemory =
+      kProofMaxAge + kProofMaxLead + std::chrono::seconds(30);
   static constexpr size_t kMaxPerUser = 10'000;
   static constexpr size_t kMaxTotal = 2'000'000;
 

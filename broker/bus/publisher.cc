@@ -3,6 +3,18 @@
 #include <utility>
 
 namespace belfry {
+namespace {
+
+void Add(v1::PublishResponse& sum, const v1::PublishResponse& more) {
+  sum.set_subscribers(sum.subscribers() + more.subscribers());
+  v1::Delivery& delivery = *sum.mutable_delivery();
+  delivery.set_sent(delivery.sent() + more.delivery().sent());
+  delivery.set_dropped(delivery.dropped() + more.delivery().dropped());
+  delivery.set_gone(delivery.gone() + more.delivery().gone());
+  delivery.set_unconfirmed(delivery.unconfirmed() + more.delivery().unconfirmed());
+}
+
+}  // namespace
 
 uint32_t Publisher::Count(Draft& draft) {
   v1::Publication& publication = draft.publication();
@@ -32,24 +44,60 @@ uint32_t Publisher::Tally(const Topic& topic, ConnectionId excluded) {
   };
   if (topic.kind == TopicKind::kConnection) {
     const ConnectionId id = ConnectionId::Parse(topic.subject()).value_or(excluded);
-    if (id != excluded && registry_.Find(id) != nullptr) add(id.gateway, 1);
+    if (id != excluded && parts_.registry.Find(id) != nullptr) add(id.gateway, 1);
     return total;
   }
   if (topic.automatic()) {
-    const Registry::Audience& own = registry_.SocketsOf(topic.subject());
+    const Registry::Audience& own = parts_.registry.SocketsOf(topic.subject());
     add_all(own, own.members.contains(excluded));
   }
-  add_all(registry_.Subscribers(topic.name),
-          excluded.number != 0 && registry_.Holds(excluded, topic.name));
+  add_all(parts_.registry.Subscribers(topic.name),
+          excluded.number != 0 && parts_.registry.Holds(excluded, topic.name));
   return total;
 }
 
-Publisher::Sent Publisher::Send(Draft& draft, const Report& report) {
+v1::PublishResponse Publisher::Estimate(Draft& draft) {
+  v1::PublishResponse response;
+  response.set_subscribers(Count(draft));
+  for (const Topic& topic : draft.topics) {
+    const auto [wanted, brokers] = parts_.replicator.DemandFor(topic);
+    response.set_subscribers(response.subscribers() + brokers);
+    response.set_partial(response.partial() || wanted);
+  }
+  return response;
+}
+
+void Publisher::Send(Draft& draft, const Report& report, Duration patience) {
+  if (!report) {
+    Deliver(draft);
+    return parts_.replicator.Forward(draft, patience, nullptr);
+  }
+  struct Sum {
+    v1::PublishResponse response;
+    int open = 2;  // This broker, and the others.
+  };
+  const auto sum = std::make_shared<Sum>();
+  Deliver(
+      draft,
+      [sum, report](const v1::PublishResponse& own) {
+        Add(sum->response, own);
+        if (--sum->open == 0) report(sum->response);
+      },
+      patience);
+  parts_.replicator.Forward(draft, patience, [sum, report](const Replicator::Replies& others) {
+    for (const v1::Reply& reply : others.replies) Add(sum->response, reply.published());
+    sum->response.set_partial(others.partial);
+    if (--sum->open == 0) report(sum->response);
+  });
+}
+
+void Publisher::Deliver(Draft& draft, const Report& report, Duration patience) {
   ++published_;
-  Sent sent{Count(draft), 0};
-  for (const Topic& topic : draft.topics) watchers_.Offer(topic.name, draft.publication());
+  const uint32_t subscribers = Count(draft);
+  for (const Topic& topic : draft.topics) parts_.watchers.Offer(topic.name, draft.publication());
+  uint64_t receipt = 0;
   if (report) {
-    const auto finish = [report, subscribers = sent.subscribers](v1::Delivery delivery) {
+    const auto finish = [report, subscribers](v1::Delivery delivery) {
       // What no gateway was asked about is the events on :authz, which have done their work.
       delivery.set_sent(subscribers - delivery.dropped() - delivery.gone() -
                         delivery.unconfirmed());
@@ -58,43 +106,58 @@ Publisher::Sent Publisher::Send(Draft& draft, const Report& report) {
       *response.mutable_delivery() = std::move(delivery);
       report(response);
     };
-    if (deliveries_.empty()) {
-      finish({});
-    } else {
-      sent.receipt = receipts_.Await(deliveries_, finish);
+    if (deliveries_.empty()) return finish({});
+    receipt = parts_.receipts.Await(deliveries_, finish);
+    if (patience < kAnswerTime) {
+      parts_.clock.After(patience, [this, receipt] { parts_.receipts.Expire(receipt); });
     }
   }
-  if (deliveries_.empty()) return sent;
-  draft.item.set_receipt(sent.receipt);
+  if (deliveries_.empty()) return;
+  draft.item.set_receipt(receipt);
   ItemQueue::Encode(draft.item, encoded_);
   // A crowd can afford to enter a room slowly. Weighing its events more keeps fewer of them in
   // front of other topics' events.
   const uint64_t factor = draft.publication().presence() ? 5 : 1;
-  for (const auto& [gateway, count] : deliveries_)
-    downlinks_.Send(gateway, encoded_, factor * count);
-  return sent;
-}
-
-void Publisher::Later(Draft draft, Report report) {
-  held_.push_back({std::move(draft), std::move(report)});
+  for (const auto& [gateway, count] : deliveries_) {
+    parts_.downlinks.Send(gateway, encoded_, factor * count);
+  }
 }
 
 void Publisher::SendHeld() {
-  for (auto& [draft, report] : held_) Send(draft, report);
+  for (const auto& send : held_) send();
   held_.clear();
 }
 
-bool Publisher::Wanted(std::string_view topic) const {
-  return !registry_.Subscribers(topic).shares.empty() || watchers_.Watched(topic);
+bool Publisher::Wanted(const Topic& topic) const {
+  return !parts_.registry.Subscribers(topic.name).shares.empty() ||
+         (topic.automatic() && !parts_.registry.SocketsOf(topic.subject()).shares.empty()) ||
+         parts_.watchers.Watched(topic.name) || parts_.replicator.DemandFor(topic).wanted;
 }
 
 void Publisher::AnnounceMembersChanged(const std::string& topic) {
-  watchers_.AnnounceGap(topic);
   v1::Down item;
   item.set_members_changed(topic);
-  for (const Registry::Share share : registry_.Subscribers(topic).shares) {
-    downlinks_.Send({share.gateway, 0}, item);
-  }
+  SendToHolders({TopicKind::kNamespaced, topic}, item);
+}
+
+void Publisher::AnnounceMissed(const Topic& topic) {
+  v1::Down item;
+  item.set_missed(topic.name);
+  SendToHolders(topic, item);
+}
+
+void Publisher::AnnounceAllMissed() {
+  parts_.watchers.AnnounceGaps();
+  v1::Down item;
+  item.set_missed("");
+  parts_.downlinks.SendToAll(item);
+}
+
+void Publisher::SendToHolders(const Topic& topic, v1::Down& item) {
+  parts_.watchers.AnnounceGap(topic.name);
+  deliveries_.clear();
+  Tally(topic, {});
+  for (const auto& [gateway, count] : deliveries_) parts_.downlinks.Send({gateway, 0}, item);
 }
 
 }  // namespace belfry

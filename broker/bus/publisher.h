@@ -11,54 +11,61 @@
 #include "broker/bus/draft.h"
 #include "broker/bus/receipts.h"
 #include "broker/bus/registry.h"
+#include "broker/bus/replicator.h"
 #include "broker/bus/watchers.h"
+#include "common/wire.h"
 
 namespace belfry {
 
-// Encodes a publication once, and queues it for each gateway and watcher that wants it.
+// Encodes a publication once, and queues it for each gateway, watcher and broker that wants it.
 class Publisher {
  public:
+  struct Parts {
+    const Registry& registry;
+    Downlinks& downlinks;
+    Receipts& receipts;
+    Watchers& watchers;
+    Replicator& replicator;
+    Scheduler& clock;
+  };
+
   using Report = std::function<void(const v1::PublishResponse&)>;
 
-  Publisher(const Registry& registry, Downlinks& downlinks, Receipts& receipts, Watchers& watchers)
-      : registry_(registry), downlinks_(downlinks), receipts_(receipts), watchers_(watchers) {}
+  explicit Publisher(const Parts& parts) : parts_(parts) {}
 
-  // The pairs of socket and topic that `draft` would reach now.
-  uint32_t Count(Draft& draft);
+  // Who `draft` would reach now. It counts one socket for each other broker that has any.
+  v1::PublishResponse Estimate(Draft& draft);
 
-  struct Sent {
-    uint32_t subscribers;
-    uint64_t receipt;  // What `report` waits for, or 0.
-  };
-  // `report`, if set, is called once, perhaps at once.
-  Sent Send(Draft& draft, const Report& report = nullptr);
+  // `report`, if set, is called once, within `patience` and perhaps at once. Deliver leaves the
+  // other brokers out.
+  void Send(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
+  void Deliver(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
 
   // For what must follow the reply that is being made: Later holds it, and SendHeld sends it.
-  void Later(Draft draft, Report report = nullptr);
+  void Later(std::function<void()> send) { held_.push_back(std::move(send)); }
   void SendHeld();
 
-  // Whether anybody has subscribed to `topic` or watches it.
-  bool Wanted(std::string_view topic) const;
+  // Whether anybody, on any broker, may hold `topic` or watch it.
+  bool Wanted(const Topic& topic) const;
 
-  // Gives a gap to the members and watchers of a topic whose members change without events.
+  // These give a gap to sockets and watchers here.
+  // The topic's members have changed without events.
   void AnnounceMembersChanged(const std::string& topic);
+  // Another broker's events on the topic, or on any topic, may have been missed.
+  void AnnounceMissed(const Topic& topic);
+  void AnnounceAllMissed();
 
   uint64_t published() const { return published_; }
 
  private:
-  struct Held {
-    Draft draft;
-    Report report;
-  };
-
+  // The pairs of socket and topic that `draft` would reach now on this broker.
+  uint32_t Count(Draft& draft);
   // Adds a topic's sockets to `deliveries_` and returns how many they are.
   uint32_t Tally(const Topic& topic, ConnectionId excluded);
+  void SendToHolders(const Topic& topic, v1::Down& item);
 
-  const Registry& registry_;
-  Downlinks& downlinks_;
-  Receipts& receipts_;
-  Watchers& watchers_;
-  std::vector<Held> held_;
+  Parts parts_;
+  std::vector<std::function<void()>> held_;
   uint64_t published_ = 0;
 
   // For the publication in hand. Members only so that their memory is used again.

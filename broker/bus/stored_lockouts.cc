@@ -4,20 +4,20 @@
 
 namespace belfry {
 
-void StoreCutOff(Transaction& tx, const std::string& user, absl::Time moment) {
-  tx.Query(R"(
-      INSERT INTO belfry.cut_offs AS c (user_id, cut_off_at) VALUES ($1, $2)
-      ON CONFLICT (user_id) DO UPDATE SET cut_off_at = greatest(c.cut_off_at, $2))",
-           user, moment);
-}
-
-void StoreClosed(Transaction& tx, ConnectionId id, v1::Refusal refusal) {
+void StoreLockout(Transaction& tx, const v1::Removal& removal) {
+  if (removal.has_cut_off()) {
+    tx.Query(R"(
+        INSERT INTO belfry.cut_offs AS c (user_id, cut_off_at) VALUES ($1, $2)
+        ON CONFLICT (user_id) DO UPDATE SET cut_off_at = greatest(c.cut_off_at, $2))",
+             removal.cut_off().user(), FromTimestamp(removal.cut_off().moment()));
+    return;
+  }
   // A gateway closes every socket after a minute without a broker, so an hour is ample.
   tx.Query("DELETE FROM belfry.closed_connections WHERE closed_at < now() - interval '1 hour'");
   tx.Query(R"(
       INSERT INTO belfry.closed_connections AS c (connection, removed) VALUES ($1, $2)
       ON CONFLICT (connection) DO UPDATE SET removed = c.removed OR $2)",
-           id.ToString(), refusal == v1::REFUSAL_REMOVED);
+           removal.closed().connection(), removal.closed().removed());
 }
 
 void LoadLockouts(Transaction& tx, Lockouts& lockouts) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "belfry/v1/peer.pb.h"
 #include "broker/bus/lockouts.h"
 #include "broker/db/database.h"
 
@@ -9,8 +10,8 @@
 
 namespace belfry {
 
-void StoreCutOff(Transaction& tx, const std::string& user, absl::Time moment);
-void StoreClosed(Transaction& tx, ConnectionId id, v1::Refusal refusal);
+// For a cut-off or a close.
+void StoreLockout(Transaction& tx, const v1::Removal& removal);
 
 // Fills `lockouts` after the commit.
 void LoadLockouts(Transaction& tx, Lockouts& lockouts);

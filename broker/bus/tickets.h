@@ -1,11 +1,12 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "belfry/v1/link.pb.h"
+#include "belfry/v1/peer.pb.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -30,6 +31,12 @@ class Tickets {
   const v1::Principal* Find(std::string_view ticket, Now now) const;
   void Spend(std::string_view ticket);
 
+  // From now on tickets begin with `prefix`, which tells other brokers whom to ask.
+  void SetPrefix(std::string prefix) { prefix_ = std::move(prefix); }
+  // These move a ticket to another broker, so that only one has it at a time.
+  std::optional<v1::LentTicket> Lend(std::string_view ticket, Now now);
+  void Adopt(const v1::LentTicket& lent, Now now);
+
   // Frees the tickets that are too old.
   void Expire(Now now);
 
@@ -40,7 +47,10 @@ class Tickets {
     Time expiry;
   };
 
+  void Keep(Ticket ticket);
+
   Limits limits_;
+  std::string prefix_;
   std::list<Ticket> by_age_;
   absl::flat_hash_map<std::string_view, std::list<Ticket>::iterator, StringHash> by_text_;
   StringMap<size_t> per_user_;

@@ -80,6 +80,10 @@ void Watchers::AnnounceGap(std::string_view topic) {
   if (Watched(topic)) Offer(topic, GapOn(topic, "broker_unavailable"));
 }
 
+void Watchers::AnnounceGaps() {
+  for (const auto& [topic, watchers] : by_topic_) AnnounceGap(topic);
+}
+
 void Watchers::Offer(std::string_view topic, const v1::WatchResponse& response) {
   const std::string message = response.SerializeAsString();
   for (Watcher* watcher : by_topic_.at(topic)) {

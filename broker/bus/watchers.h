@@ -41,6 +41,8 @@ class Watchers {
   bool Watched(std::string_view topic) const { return by_topic_.contains(topic); }
   void Offer(std::string_view topic, const v1::Publication& publication);
   void AnnounceGap(std::string_view topic);
+  // On every topic.
+  void AnnounceGaps();
 
   // Call every Downlinks::kTick.
   void Tick();

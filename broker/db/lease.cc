@@ -13,7 +13,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr const char* kTerm = "5 seconds";
+constexpr std::chrono::seconds kTerm{5};
+// For clocks that run at different rates.
+constexpr milliseconds kMargin{250};
 constexpr milliseconds kRenewEvery{1000};
 constexpr milliseconds kRetryEvery{200};
 // After an outage the lease has run out through no fault of its holder, which gets this long.
@@ -23,9 +25,11 @@ constexpr const char* kTakenOver = "another broker has taken over this database'
 
 }  // namespace
 
-Lease::Lease(const DatabaseSource& source, Loop& loop, std::string name)
+Lease::Lease(const DatabaseSource& source, Loop& loop, std::string name,
+             std::optional<Sharing> sharing)
     : loop_(loop),
-      id_(RandomUuid()),
+      sharing_(std::move(sharing)),
+      id_(sharing_ ? sharing_->holder : RandomUuid()),
       name_(std::move(name)),
       waiting_(absl::UnavailableError("connecting to the database")),
       database_(source, loop, 1) {}
@@ -45,42 +49,61 @@ void Lease::Prepare() {
   });
 }
 
+std::string Lease::Take(Transaction& tx) {
+  // A newer broker may have come and gone during the wait. Its lock also makes brokers take turns.
+  Migrate(tx);
+  const std::optional<std::string> terms = sharing_ ? std::optional(sharing_->terms) : std::nullopt;
+  // A broker whose row is gone exits.
+  tx.Query(R"(
+      DELETE FROM belfry.lease WHERE expires_at < clock_timestamp() AND (terms = $1) IS NOT TRUE)",
+           terms);
+  const Rows rivals = tx.Query(R"(
+      SELECT holder_name, terms FROM belfry.lease WHERE holder <> $1 AND (terms = $2) IS NOT TRUE
+      ORDER BY held_since)",
+                               id_, terms);
+  if (!rivals.empty()) {
+    const bool joined = !rivals.front().IsNull(1);
+    return fmt::format("the broker {}{} holds this database's lease; waiting for it to end",
+                       Quoted(rivals.front().Text(0)),
+                       joined && terms ? ", which has other namespaces,"
+                       : joined        ? ", which has NATS_URL,"
+                       : terms         ? ", which has no NATS_URL,"
+                                       : "");
+  }
+  tx.Query(R"(
+      INSERT INTO belfry.lease (holder, holder_name, terms, held_since, expires_at)
+      VALUES ($1, $2, $3, clock_timestamp(), clock_timestamp() + $4 * interval '1 second')
+      ON CONFLICT (holder) DO UPDATE
+      SET held_since = excluded.held_since, expires_at = excluded.expires_at)",
+           id_, name_, terms, kTerm.count());
+  if (sharing_) sharing_->taking(tx);
+  hooks_.prepare(tx);
+  return {};
+}
+
 void Lease::Acquire() {
-  // Returns the name of the broker that has the lease, if another has.
-  const auto take = [this](Transaction& tx) -> std::string {
-    const Rows taken = tx.Query(R"(
-        INSERT INTO belfry.lease (holder, holder_name, expires_at)
-        VALUES ($1, $2, clock_timestamp() + $3::interval)
-        ON CONFLICT (only_row) DO UPDATE
-        SET holder = $1, holder_name = $2, expires_at = excluded.expires_at
-        WHERE lease.holder = $1 OR lease.expires_at < clock_timestamp())",
-                                id_, name_, kTerm);
-    if (taken.affected() == 0) {
-      return Quoted(tx.Query("SELECT holder_name FROM belfry.lease").front().Text(0));
+  const auto on_end = [this, asked = Clock::now()](const absl::StatusOr<std::string>& obstacle) {
+    if (!obstacle.ok() && !absl::IsUnavailable(obstacle.status())) {
+      return hooks_.fatal(SettingError("DATABASE_URL", Std(obstacle.status().message())));
     }
-    Migrate(tx);  // A newer broker may have come and gone during the wait.
-    hooks_.prepare(tx);
-    return {};
+    if (!obstacle.ok()) {
+      return Wait(obstacle.status(), rival_seen_ ? &Lease::StandBack : &Lease::Acquire);
+    }
+    if (!obstacle->empty()) {
+      rival_seen_ = true;
+      return Wait(absl::UnavailableError(*obstacle), &Lease::Acquire);
+    }
+    spdlog::info("holding the database's lease, and serving");
+    held_ = true;
+    hooks_.serve();
+    OnHeld(asked);
   };
-  database_.Run(
-      TransactionKind::kLongWrite, take, [this](const absl::StatusOr<std::string>& rival) {
-        if (!rival.ok() && !absl::IsUnavailable(rival.status())) {
-          return hooks_.fatal(SettingError("DATABASE_URL", Std(rival.status().message())));
-        }
-        if (!rival.ok())
-          return Wait(rival.status(), rival_seen_ ? &Lease::StandBack : &Lease::Acquire);
-        if (!rival->empty()) {
-          rival_seen_ = true;
-          return Wait(
-              absl::UnavailableError(fmt::format(
-                  "the broker {} holds this database's lease; waiting for it to end", *rival)),
-              &Lease::Acquire);
-        }
-        spdlog::info("holding the database's lease, and serving");
-        held_ = true;
-        hooks_.serve();
-        loop_.After(kRenewEvery, [this] { Renew(); });
-      });
+  database_.Run(TransactionKind::kLongWrite, std::bind_front(&Lease::Take, this), on_end);
+}
+
+void Lease::OnHeld(Time asked) {
+  if (sharing_) sharing_->held(asked + kTerm - kMargin);
+  loop_.After(asked + kRenewEvery - Clock::now(), [this] { Renew(); });
 }
 
 void Lease::StandBack() {
@@ -94,23 +117,29 @@ void Lease::StandBack() {
 
 void Lease::Renew() {
   const auto renew = [this](Transaction& tx) {
-    return tx.Query(R"(
-        UPDATE belfry.lease SET expires_at = clock_timestamp() + $2::interval WHERE holder = $1)",
-                    id_, kTerm)
-               .affected() > 0;
+    const Rows renewed = tx.Query(R"(
+        UPDATE belfry.lease SET expires_at = clock_timestamp() + $2 * interval '1 second',
+          held_since = CASE WHEN expires_at < clock_timestamp() THEN clock_timestamp()
+                       ELSE held_since END
+        WHERE holder = $1)",
+                                  id_, kTerm.count());
+    if (sharing_) sharing_->renewing(tx);
+    return renewed.affected() > 0;
   };
-  database_.Run(TransactionKind::kQuickWrite, renew, [this](const absl::StatusOr<bool>& renewed) {
-    if (renewed.ok() && !*renewed) {
-      Wait(absl::UnavailableError(kTakenOver), nullptr);
-      held_ = false;
-      return hooks_.fatal(absl::AbortedError(kTakenOver));
-    }
-    if (std::exchange(interrupted_, !renewed.ok()) != !renewed.ok()) {
-      renewed.ok() ? spdlog::info("the database is back")
-                   : spdlog::warn("{}", Std(renewed.status().message()));
-    }
-    loop_.After(renewed.ok() ? kRenewEvery : kRetryEvery, [this] { Renew(); });
-  });
+  const Time asked = Clock::now();
+  database_.Run(TransactionKind::kQuickWrite, renew,
+                [this, asked](const absl::StatusOr<bool>& renewed) {
+                  if (renewed.ok() && !*renewed) {
+                    Wait(absl::UnavailableError(kTakenOver), nullptr);
+                    held_ = false;
+                    return hooks_.fatal(absl::AbortedError(kTakenOver));
+                  }
+                  if (std::exchange(interrupted_, !renewed.ok()) != !renewed.ok()) {
+                    renewed.ok() ? spdlog::info("the database is back")
+                                 : spdlog::warn("{}", Std(renewed.status().message()));
+                  }
+                  renewed.ok() ? OnHeld(asked) : loop_.After(kRetryEvery, [this] { Renew(); });
+                });
 }
 
 void Lease::Wait(const absl::Status& why, void (Lease::*step)()) {

@@ -9,8 +9,9 @@
 
 namespace belfry {
 
-// Makes this broker the only one that serves its database. Two would each have half the sockets,
-// and neither would hear of the other's events and revocations.
+// Makes sure that the brokers which serve a database know of each other: there is one, or all are
+// joined on the same terms. Otherwise each would have some of the sockets, and none would hear of
+// the others' events and revocations.
 //
 // It migrates the schema, waits for the lease, and renews it every second. While the database is
 // down nobody else can take it either, so the holder goes on serving.
@@ -25,8 +26,19 @@ class Lease {
     std::function<void(const absl::Status&)> fatal;
   };
 
+  // For a joined broker.
+  struct Sharing {
+    std::string holder;  // A UUID.
+    std::string terms;
+    // These run in the transaction that takes the lease, and in each that renews it.
+    std::function<void(Transaction&)> taking;
+    std::function<void(Transaction&)> renewing;
+    // After either. No other broker can find the lease expired before `end`.
+    std::function<void(Time end)> held;
+  };
+
   // `name` tells a waiting broker's operator which one has the lease.
-  Lease(const DatabaseSource& source, Loop& loop, std::string name);
+  Lease(const DatabaseSource& source, Loop& loop, std::string name, std::optional<Sharing> sharing);
 
   // Before the loop starts.
   void Start(Hooks hooks);
@@ -43,6 +55,9 @@ class Lease {
  private:
   void Prepare();
   void Acquire();
+  // Returns why it must wait, if it must.
+  std::string Take(Transaction& tx);
+  void OnHeld(Time asked);
   // Waits for the database to return, and then for the holder to renew.
   void StandBack();
   void Renew();
@@ -50,6 +65,7 @@ class Lease {
   void Wait(const absl::Status& why, void (Lease::*step)());
 
   Loop& loop_;
+  const std::optional<Sharing> sharing_;
   const std::string id_;
   const std::string name_;
   Hooks hooks_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "broker/access/field_reader.h"
+#include "broker/bus/removals.h"
 #include "broker/inbox/store.h"
 #include "common/json.h"
 
@@ -44,12 +45,7 @@ void Outbox::Prepare(Transaction& tx) {
 }
 
 void Outbox::Poll() {
-  if (draining_ && finished_.empty()) return draining_.reset();
-  if (draining_) {
-    return database_.Run(
-        TransactionKind::kQuickWrite, [this](Transaction& tx) { Delete(tx, finished_); },
-        [this](const absl::Status&) { draining_.reset(); });
-  }
+  if (draining_ || !bus_.replicator.leads()) return Rest();
   database_.Run(TransactionKind::kWrite, std::bind_front(&Outbox::Take, this),
                 [this](absl::StatusOr<Taken> taken) {
                   if (!taken.ok()) return OnFailure(taken.status());
@@ -59,6 +55,16 @@ void Outbox::Poll() {
                   orders_ = std::move(taken->orders);
                   Resume();
                 });
+}
+
+void Outbox::Rest() {
+  const auto wait = [this](const absl::Status& deleted) {
+    if (deleted.ok()) finished_.clear();
+    draining_ ? draining_.reset() : loop_.After(kPollEvery, [this] { Poll(); });
+  };
+  if (finished_.empty()) return wait(absl::OkStatus());
+  database_.Run(
+      TransactionKind::kQuickWrite, [this](Transaction& tx) { Delete(tx, finished_); }, wait);
 }
 
 Outbox::Taken Outbox::Take(Transaction& tx) {
@@ -134,6 +140,14 @@ void Outbox::OnFailure(const absl::Status& status) {
   loop_.After(blame_row ? milliseconds(1) : kRetryEvery, [this] { Poll(); });
 }
 
+void Outbox::SpreadRemovals() {
+  AwaitRemovals(bus_, removals_, [this](const absl::Status& status) {
+    if (!status.ok()) return loop_.After(kRetryEvery, [this] { SpreadRemovals(); });
+    removals_.clear();
+    Resume();
+  });
+}
+
 void Outbox::Resume() {
   bus_.intake.Submit(/*bytes=*/0, [this] { return CarryOut(); }).IgnoreError();
 }
@@ -141,18 +155,17 @@ void Outbox::Resume() {
 bool Outbox::CarryOut() {
   for (; !orders_.empty(); orders_.pop_front()) {
     auto& [id, draft, change] = orders_.front();
-    if (draft && rechecking_) break;
+    const bool removes = !draft || !draft->affected.empty();
+    if (!removes && !removals_.empty()) break;
     if (bus_.intake.blocked()) return false;
-    if (draft) {
-      bus_.Publish(*draft);
-    } else {
-      bus_.permits.Recheck({change});
-      rechecking_ = true;
+    if (removes) {
+      Apply(bus_, removals_.emplace_back(draft ? RemovalOf(*draft) : RemovalOf(change)), true);
     }
+    if (draft) bus_.publisher.Send(*draft);
     finished_.push_back(id);
   }
-  if (std::exchange(rechecking_, false)) {
-    bus_.permits.Recheck({}, [this] { Resume(); });
+  if (!removals_.empty()) {
+    SpreadRemovals();
   } else {
     // Deferred, so that the links are written before the rows are deleted.
     loop_.Defer([this] { Poll(); });

@@ -16,7 +16,7 @@ namespace belfry {
 // It polls, because LISTEN does not pass PgBouncer and NOTIFY makes all commits queue on one lock.
 // It keeps no cursor, because transactions commit in any order: what is in the table is to be done.
 // A notification is stored by the transaction that deletes its row, so exactly once. An event's row
-// is deleted after it has gone out, so at least once.
+// is deleted after it has gone out, so at least once. Of joined brokers, only the leader does it.
 class Outbox {
  public:
   // Each has an Outbox of its own, since notifications wait for inboxes' locks, and events for
@@ -56,12 +56,15 @@ class Outbox {
   };
 
   void Poll();
+  // Takes no rows, and deletes those that it has carried out.
+  void Rest();
   Taken Take(Transaction& tx);
   void SetAside(Transaction& tx, int64_t id, std::string_view error) const;
   size_t Delete(Transaction& tx, const std::vector<int64_t>& ids) const;
   void OnFailure(const absl::Status& status);
   // Returns false while it must wait for room on the links.
   bool CarryOut();
+  void SpreadRemovals();
   void Resume();
 
   Loop& loop_;
@@ -70,7 +73,7 @@ class Outbox {
   bool started_ = false;
   Busy::Token draining_;
   std::deque<Order> orders_;
-  bool rechecking_ = false;  // A recheck has been announced that later events must wait for.
+  std::vector<v1::Removal> removals_;  // Begun here. Later events wait until they hold everywhere.
 
   // The loop leaves these alone while a transaction is under way.
   std::vector<int64_t> finished_;  // Carried out, and still in the table.

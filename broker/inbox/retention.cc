@@ -53,7 +53,8 @@ void Retention::Schedule() {
     const auto look_again = [this](const auto&) {
       loop_.After(std::chrono::minutes(1), [this] { Schedule(); });
     };
-    due.value_or(false) ? Enqueue({days_, kSchedule, look_again}) : look_again(due);
+    due.value_or(false) && bus_.replicator.leads() ? Enqueue({days_, kSchedule, look_again})
+                                                   : look_again(due);
   });
 }
 
@@ -111,7 +112,7 @@ void Retention::Report(const v1::KnownEvent& event) {
   request.add_topics(std::string("job:") + kName);
   *request.mutable_known() = event;
   // It fails only under limits so low that nobody could hold the topic or get the event.
-  if (Draft draft; bus_.rules.Check(request, draft).ok()) bus_.Publish(draft);
+  if (Draft draft; bus_.rules.Check(request, draft).ok()) bus_.publisher.Send(draft);
 }
 
 }  // namespace belfry

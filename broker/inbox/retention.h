@@ -11,8 +11,8 @@
 namespace belfry {
 
 // Deletes the notifications that were read long ago, and old idempotency keys, in small batches.
-// It reports on job:notifications_cleanup. Only the broker with the lease runs it, one run at a
-// time.
+// It reports on job:notifications_cleanup. A broker makes one run at a time, and of joined brokers
+// only the leader keeps the schedule.
 class Retention {
  public:
   using Done = std::function<void(const absl::StatusOr<uint32_t>& deleted)>;

@@ -182,9 +182,9 @@ std::vector<uint32_t> Store(Transaction& tx, std::span<const Notice> notices, Bu
 }
 
 void Poke(Bus& bus, std::string_view user, std::string_view event) {
-  std::string topic = NotificationsTopic(user);
-  if (bus.registry.SocketsOf(user).shares.empty() && !bus.publisher.Wanted(topic)) return;
-  Draft draft = Draft::Own({TopicKind::kNotifications, std::move(topic)}, event, "{}");
+  Topic topic{TopicKind::kNotifications, NotificationsTopic(user)};
+  if (!bus.publisher.Wanted(topic)) return;
+  Draft draft = Draft::Own(std::move(topic), event, "{}");
   bus.publisher.Send(draft);
 }
 

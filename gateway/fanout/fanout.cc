@@ -41,12 +41,15 @@ void Fanout::Leave(Recipient& recipient, std::string_view topic) {
   }
 }
 
-std::vector<Recipient*> Fanout::MembersOf(std::string_view topic) const {
-  std::vector<Recipient*> members;
-  if (const auto found = topics_.find(topic); found != topics_.end()) {
-    for (const auto& [member, first] : found->second.members) members.push_back(member);
+std::vector<Recipient*> Fanout::HoldersOf(std::string_view topic, bool with_guests) const {
+  std::vector<Recipient*> holders;
+  for (const auto* topics : {&topics_, &guest_topics_}) {
+    if (const auto found = topics->find(topic); found != topics->end()) {
+      for (const auto& [holder, first] : found->second.members) holders.push_back(holder);
+    }
+    if (!with_guests) break;
   }
-  return members;
+  return holders;
 }
 
 void Fanout::Publish(const v1::Publication& publication, std::string_view topic,

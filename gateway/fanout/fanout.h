@@ -55,8 +55,7 @@ class Fanout {
   void Join(Recipient& recipient, std::string_view topic);
   void Leave(Recipient& recipient, std::string_view topic);
 
-  // Guests aside.
-  std::vector<Recipient*> MembersOf(std::string_view topic) const;
+  std::vector<Recipient*> HoldersOf(std::string_view topic, bool with_guests) const;
 
   // Offers `publication` to the members of `topic`, except `excluded`. The next Flush adds what
   // became of it to `receipt`. Either may be null.

@@ -19,7 +19,8 @@ using std::chrono::milliseconds;
 constexpr uint64_t kWindow = uint64_t{8} << 20;
 // Credit goes with each heartbeat, and early once there is this much.
 constexpr uint64_t kEarlyCredit = kWindow / 8;
-constexpr milliseconds kBeat{200};
+// With another broker to go to, a silent one is given up sooner.
+constexpr milliseconds kJoinedSilence{1200};
 constexpr size_t kMaxQueuedBytes = size_t{256} << 20;
 
 std::shared_ptr<grpc::ChannelCredentials> Credentials(const Link::Options& options) {
@@ -29,7 +30,7 @@ std::shared_ptr<grpc::ChannelCredentials> Credentials(const Link::Options& optio
   return grpc::SslCredentials({pem.authority, pem.key, pem.chain});
 }
 
-std::shared_ptr<grpc::Channel> NewChannel(const Link::Options& options) {
+std::shared_ptr<grpc::Channel> NewChannel(const Link::Options& options, const std::string& target) {
   grpc::ChannelArguments arguments;
   // A channel that shares nothing has no backoff to sit out, and looks the name up afresh.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -40,7 +41,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const Link::Options& options) {
   arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindow);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 1 << 20);
   arguments.SetMaxReceiveMessageSize(-1);
-  return grpc::CreateCustomChannel(options.target, Credentials(options), arguments);
+  return grpc::CreateCustomChannel(target, Credentials(options), arguments);
 }
 
 }  // namespace
@@ -48,8 +49,13 @@ std::shared_ptr<grpc::Channel> NewChannel(const Link::Options& options) {
 // One call, from dialling to its end.
 class Link::Attempt : public std::enable_shared_from_this<Attempt> {
  public:
-  Attempt(Link& link, const std::shared_ptr<grpc::Channel>& channel)
-      : link_(link), stub_(channel), calls_(link.loop_, channel, link.options_.key) {}
+  Attempt(Link& link, const Scout::Found& broker)
+      : link_(link),
+        target_(broker.target),
+        stub_(broker.channel),
+        calls_(link.loop_, broker.channel, link.options_.key) {}
+
+  const std::string& target() const { return target_; }
 
   // Null until the broker has answered. Its calls end with the attempt.
   GrpcClient* calls() { return linked_ ? &calls_ : nullptr; }
@@ -59,6 +65,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     v1::GatewayHello& hello = *item.mutable_hello();
     hello.set_protocol(kLinkProtocol);
     hello.set_version(std::string(Version()));
+    hello.add_features(std::string(kJoinedFeature));
     hello.set_boot_id(link_.options_.boot_id);
     hello.set_window(kWindow);
     hello.set_max_connections_per_user(link_.options_.max_connections_per_user);
@@ -82,7 +89,8 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
   }
 
   void Beat() {
-    if (++silent_beats_ > kLinkSilence / kBeat) return Cancel("the broker has gone silent");
+    const Duration limit = link_.joined_ ? kJoinedSilence : kLinkSilence;
+    if (++silent_beats_ > limit / kLinkBeat) return Cancel("the broker has gone silent");
     if (linked_) SendCredit();
   }
 
@@ -108,7 +116,8 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
 
   void Receive(const std::shared_ptr<const v1::ConnectResponse>& items) {
     if (!std::exchange(linked_, true)) {
-      spdlog::info("linked to the broker at {}", link_.options_.target);
+      spdlog::info("linked to the broker at {}", target_);
+      link_.joined_ = std::ranges::count(items->items(0).hello().features(), kJoinedFeature) > 0;
       link_.ready_until_ = kNever;
       link_.Announce(Linked{++link_.epoch_, items->items(0).hello()});
     }
@@ -154,6 +163,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
   }
 
   Link& link_;
+  const std::string target_;
   grpc::GenericStub stub_;
   GrpcClient calls_;
   grpc::ClientContext context_;
@@ -171,7 +181,10 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
 };
 
 Link::Link(Options options, Metrics& metrics)
-    : options_(std::move(options)), loop_(std::make_unique<grpc::CompletionQueue>()) {
+    : options_(std::move(options)),
+      loop_(std::make_unique<grpc::CompletionQueue>()),
+      scout_(loop_, options_.targets, std::bind_front(NewChannel, std::cref(options_)),
+             options_.key, options_.boot_id) {
   if (options_.certificate) options_.certificate->Expose(metrics, "link");
   metrics.AddReading("belfry_gateway_linked", "1 while it has a link to a broker.",
                      [this] { return ready_until_.load() == kNever ? 1 : 0; });
@@ -181,7 +194,8 @@ Link::~Link() { Stop(); }
 
 void Link::Start(std::vector<Listener> listeners) {
   listeners_ = std::move(listeners);
-  loop_.Every(kBeat, [this] {
+  LookAroundLater();
+  loop_.Every(kLinkBeat, [this] {
     if (attempt_) attempt_->Beat();
   });
   loop_.Post([this] { Connect(); });
@@ -192,6 +206,7 @@ void Link::Stop() {
   loop_.Post([this] {
     stopping_ = true;
     listeners_.clear();
+    scout_.Cancel();
     if (attempt_) std::exchange(attempt_, nullptr)->Cancel("stopping");
   });
   loop_.Stop();
@@ -220,25 +235,64 @@ absl::Status Link::Readiness() const {
 
 void Link::Connect() {
   if (stopping_) return;
-  attempt_ = std::make_shared<Attempt>(*this, NewChannel(options_));
+  if (const std::string& only = options_.targets.front();
+      options_.targets.size() == 1 && !joined_) {
+    return Begin({only, NewChannel(options_, only)});
+  }
+  scout_.Search([this](const absl::StatusOr<Scout::Found>& broker) {
+    broker.ok() ? Begin(*broker) : Retry(std::string(broker.status().message()));
+  });
+}
+
+void Link::Begin(const Scout::Found& broker) {
+  attempt_ = std::make_shared<Attempt>(*this, broker);
   attempt_->Start();
+}
+
+// At random times, so that gateways move one by one, each seeing what the last has done.
+void Link::LookAroundLater() {
+  loop_.After(milliseconds(absl::Uniform(absl::BitGen(), 3000, 9000)), [this] {
+    LookAroundLater();
+    if (!joined_ || !attempt_ || attempt_->calls() == nullptr) return;
+    scout_.Search([this](const absl::StatusOr<Scout::Found>& other) {
+      if (other.ok() && !other->load.linked()) MoveIfCrowded(*other);
+    });
+  });
+}
+
+void Link::MoveIfCrowded(const Scout::Found& other) {
+  v1::ProbeRequest request;
+  request.set_boot_id(options_.boot_id);
+  const auto decide = [this, other, asked = std::weak_ptr(attempt_)](const auto& own) {
+    if (!own.ok() || (*own)->gateways() <= other.load.gateways()) return;
+    if (!attempt_ || asked.lock() != attempt_) return;
+    moving_to_ = other;
+    attempt_->Cancel("moving to one with fewer gateways");
+  };
+  attempt_->calls()->Call<v1::ProbeResponse>("/belfry.v1.Link/Probe", request, kJoinedSilence,
+                                             decide);
 }
 
 void Link::OnEnded(bool was_linked, const std::string& why) {
   if (stopping_) return;
-  attempt_.reset();
-  if (was_linked) {
-    spdlog::warn("lost the link to the broker: {}", why);
-    ready_until_ = Clock::now() + kPatience;
-    backoff_ = {};
-    last_failure_.clear();
-    Announce(Lost{});
-  } else if (std::exchange(last_failure_, why) != why) {
-    spdlog::warn("cannot link to the broker at {}: {}", options_.target, why);
+  const std::string target = std::exchange(attempt_, nullptr)->target();
+  scout_.Cancel();
+  if (!was_linked) return Retry(fmt::format("{}: {}", target, why));
+  spdlog::warn("lost the link to the broker: {}", why);
+  ready_until_ = Clock::now() + kPatience;
+  backoff_ = {};
+  last_failure_.clear();
+  Announce(Lost{});
+  const std::optional<Scout::Found> next = std::exchange(moving_to_, std::nullopt);
+  next ? Begin(*next) : Retry({});
+}
+
+void Link::Retry(const std::string& failure) {
+  if (std::exchange(last_failure_, failure) != failure) {
+    spdlog::warn("cannot link to the broker at {}", failure);
   }
   backoff_ = std::clamp<Duration>(backoff_ * 2, milliseconds(50), milliseconds(500));
-  absl::BitGen random;
-  loop_.After(backoff_ * absl::Uniform(random, 50, 150) / 100, [this] { Connect(); });
+  loop_.After(backoff_ * absl::Uniform(absl::BitGen(), 50, 150) / 100, [this] { Connect(); });
 }
 
 void Link::Announce(const Event& event) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,17 +14,19 @@
 #include "common/certificate.h"
 #include "common/grpc_client.h"
 #include "common/metrics.h"
+#include "gateway/link/scout.h"
 
 namespace belfry {
 
-// The gateway's stream to its broker, kept up by a thread of its own.
+// The gateway's stream to its broker, kept up by a thread of its own. Of several brokers it takes
+// the one with the fewest gateways, and moves when its own has at least two more than another.
 class Link {
  public:
   // How long sockets, and the gateway's readiness, outlast a broker.
   static constexpr std::chrono::seconds kPatience{60};
 
   struct Options {
-    std::string target;
+    std::vector<std::string> targets;
     std::string key;
     uint64_t boot_id = 0;
     uint32_t max_connections_per_user = 0;
@@ -72,7 +75,11 @@ class Link {
   class Attempt;
 
   void Connect();
+  void Begin(const Scout::Found& broker);
+  void LookAroundLater();
+  void MoveIfCrowded(const Scout::Found& other);
   void OnEnded(bool was_linked, const std::string& why);
+  void Retry(const std::string& failure);
   void Announce(const Event& event) const;
 
   Options options_;
@@ -81,10 +88,13 @@ class Link {
   uint64_t epoch_ = 0;
   Duration backoff_{};
   std::string last_failure_;
+  bool joined_ = false;  // The last broker was one of several.
+  std::optional<Scout::Found> moving_to_;
   bool stopping_ = false;
   std::atomic<bool> working_ = false;
   std::atomic<Time> ready_until_ = Time::min();
   Loop loop_;
+  Scout scout_;
 };
 
 }  // namespace belfry

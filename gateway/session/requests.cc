@@ -44,14 +44,13 @@ std::string_view ReadPublish(const RpcRequest& request, const RpcMessage& messag
 }
 
 std::string PublishedJson(const v1::PublishResponse& published) {
-  if (!published.has_delivery()) {
-    return fmt::format(R"({{"subscribers":{}}})", published.subscribers());
+  std::string json = fmt::format(R"({{"subscribers":{})", published.subscribers());
+  if (const v1::Delivery& delivery = published.delivery(); published.has_delivery()) {
+    json +=
+        fmt::format(R"(,"delivery":{{"sent":{},"dropped":{},"gone":{},"unconfirmed":{}}})",
+                    delivery.sent(), delivery.dropped(), delivery.gone(), delivery.unconfirmed());
   }
-  const v1::Delivery& delivery = published.delivery();
-  return fmt::format(
-      R"({{"subscribers":{},"delivery":{{"sent":{},"dropped":{},"gone":{},"unconfirmed":{}}}}})",
-      published.subscribers(), delivery.sent(), delivery.dropped(), delivery.gone(),
-      delivery.unconfirmed());
+  return json + (published.partial() ? R"(,"partial":true})" : "}");
 }
 
 std::string MembersJson(const v1::MembersResponse& members) {

@@ -189,6 +189,7 @@ void Session::OnBroker(const v1::Down& item, Now now) {
     case v1::Down::kPublication:
     case v1::Down::kTicket:
     case v1::Down::kMembersChanged:
+    case v1::Down::kMissed:
     case v1::Down::KIND_NOT_SET:
       return;
   }
@@ -325,8 +326,11 @@ void Session::OnLinkLost(Now now) {
   SettleOverdue(now);
 }
 
-void Session::OnMembersChanged(std::string_view topic, Now now) {
-  gaps_ ? subscriptions_.AnnounceGap(topic, "broker_unavailable") : Doom(now);
+void Session::OnGap(std::string_view topic, Now now) {
+  if (!active()) return;
+  if (!gaps_) return Doom(now);
+  topic.empty() ? subscriptions_.AnnounceGaps("broker_unavailable")
+                : subscriptions_.AnnounceGap(topic, "broker_unavailable");
 }
 
 void Session::Doom(Now now) {

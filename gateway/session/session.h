@@ -55,8 +55,9 @@ class Session {
   void OnBroker(const v1::Down& item, Now now);
   void OnLinkLost(Now now);
   void OnLinked();
-  // The members of a topic that it holds have changed without events.
-  void OnMembersChanged(std::string_view topic, Now now);
+  // The broker says that something on a topic that it holds, or if that is empty on any, is
+  // missing.
+  void OnGap(std::string_view topic, Now now);
 
   void OnMissed(std::string_view topic) { subscriptions_.NoteMissed(topic); }
   // The mailbox has overflowed, and if `drained` it has room again.

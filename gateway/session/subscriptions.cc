@@ -80,6 +80,12 @@ void Subscriptions::AnnounceGap(std::string_view topic, std::string_view reason)
   fanout_.CountGap();
 }
 
+void Subscriptions::AnnounceGaps(std::string_view reason) {
+  for (const auto& [topic, state] : held_) {
+    if (!state.suspended) AnnounceGap(topic, reason);
+  }
+}
+
 Subscriptions::State& Subscriptions::MakeLive(std::string_view topic) {
   State& state = held_[topic];
   fanout_.Join(recipient_, topic);

@@ -37,6 +37,8 @@ class Subscriptions {
   void NoteMissed(std::string_view topic);
   void AnnounceMissed();
   void AnnounceGap(std::string_view topic, std::string_view reason);
+  // On every live topic.
+  void AnnounceGaps(std::string_view reason);
 
  private:
   struct State {

@@ -241,9 +241,14 @@ bool Worker::Publish(const v1::Publication& publication, v1::Receipt* receipt) {
 
 // Every worker sees every item, and passes over those for the others' sockets.
 void Worker::Route(const v1::Down& item, Now now) {
-  if (item.has_members_changed()) {
-    for (Recipient* member : host_.fanout.MembersOf(item.members_changed())) {
-      static_cast<Connection*>(member)->Touch().OnMembersChanged(item.members_changed(), now);
+  if (item.has_missed() && item.missed().empty()) {
+    for (const auto& [number, connection] : connections_) connection->Touch().OnGap({}, now);
+    return;
+  }
+  if (item.has_missed() || item.has_members_changed()) {
+    const std::string& topic = item.has_missed() ? item.missed() : item.members_changed();
+    for (Recipient* holder : host_.fanout.HoldersOf(topic, /*with_guests=*/item.has_missed())) {
+      static_cast<Connection*>(holder)->Touch().OnGap(topic, now);
     }
     return;
   }

@@ -70,7 +70,7 @@ TEST_F(DownlinksTest, OnlyAStalledGatewayIsCutForWeight) {
 }
 
 TEST_F(DownlinksTest, WaitingPublishersTakeTurnsAndAreBounded) {
-  Intake intake([this] { return links_.congested(); });
+  Intake intake([this] { return links_.congested(); }, [] { return false; });
   Queue(kWindow);
   std::string order;
   const auto job = [&](char name, int steps) {

@@ -23,7 +23,7 @@ class HubTest : public testing::Test {
 
   void Receive(const std::string& item) {
     bus_.hub.Handle(FromText<v1::GatewayHello>("boot_id: 1 max_connections_per_user: 9"),
-                    std::make_shared<v1::Up>(FromText<v1::Up>("connection: 7 " + item)), At({}));
+                    std::make_shared<v1::Up>(FromText<v1::Up>("connection: 7 " + item)));
     time_.Pass();
   }
 

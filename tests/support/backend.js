@@ -63,27 +63,38 @@ const serializer =
     Buffer.isBuffer(request) ? request : requestSerialize(request);
 
 export class Backend {
-  #client;
+  #clients = new Map();
+  #clientFor;
   #streams = [];
   #metadata = new grpc.Metadata();
 
-  /** `tls` has `ca`, and may have a client's `key` and `cert`. */
+  /**
+   * `address` may be a function of the call's path. `tls` has `ca`, and may have a client's `key`
+   * and `cert`.
+   */
   constructor(address, key, tls) {
     const credentials = tls
       ? grpc.credentials.createSsl(tls.ca, tls.key, tls.cert)
       : grpc.credentials.createInsecure();
-    this.#client = new grpc.Client(address, credentials, {
+    const options = {
       "grpc.use_local_subchannel_pool": 1,
       "grpc.enable_http_proxy": 0,
       "grpc.enable_retries": 0,
-    });
+    };
+    this.#clientFor = (path) => {
+      const target = typeof address === "function" ? address(path) : address;
+      if (!this.#clients.has(target)) {
+        this.#clients.set(target, new grpc.Client(target, credentials, options));
+      }
+      return this.#clients.get(target);
+    };
     if (key) this.#metadata.set("authorization", `Bearer ${key}`);
   }
 
   call(name, request = {}, { timeout = 30_000 } = {}) {
     const rpc = method(name);
     return new Promise((resolve, reject) => {
-      this.#client.makeUnaryRequest(
+      this.#clientFor(rpc.path).makeUnaryRequest(
         rpc.path,
         serializer(rpc),
         rpc.responseDeserialize,
@@ -102,7 +113,7 @@ export class Backend {
   /** A stream whose `send` resolves to the reply to that message. */
   stream(name = "PublishStream") {
     const rpc = method(name);
-    const stream = this.#client.makeBidiStreamRequest(
+    const stream = this.#clientFor(rpc.path).makeBidiStreamRequest(
       rpc.path,
       serializer(rpc),
       rpc.responseDeserialize,
@@ -131,7 +142,7 @@ export class Backend {
   /** Resolves at `ready`. The later messages collect in `messages`. */
   async watch(topics) {
     const { path, requestSerialize, responseDeserialize } = method("Watch");
-    const stream = this.#client.makeServerStreamRequest(
+    const stream = this.#clientFor(path).makeServerStreamRequest(
       path,
       requestSerialize,
       responseDeserialize,
@@ -150,6 +161,6 @@ export class Backend {
 
   close() {
     for (const stream of this.#streams) stream.cancel();
-    this.#client.close();
+    for (const client of this.#clients.values()) client.close();
   }
 }

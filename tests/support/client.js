@@ -104,6 +104,7 @@ export class Client {
 
   /** Resolves once everything that the broker has already sent this socket has arrived. */
   async sync() {
+    await this.beforeSync?.();
     await this.call("rt.unsubscribe", { topic: "job:nothing" });
   }
 

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { SignJWT } from "jose";
 import { Backend } from "./backend.js";
 import { Client } from "./client.js";
+import { JOINED, Siblings } from "./joined.js";
 import { Process, binary, eventually, loopbackHost } from "./process.js";
 
 export const API_KEY = "test-api-key";
@@ -42,14 +43,15 @@ export class Cluster {
   #prefix;
   host = loopbackHost();
 
-  /** `prefix` is a command that runs each program. */
-  constructor({ prefix = [] } = {}) {
+  /** `prefix` is a command that runs each program. With `alone`, its broker never has siblings. */
+  constructor({ prefix = [], alone = false } = {}) {
     this.#prefix = prefix;
+    if (JOINED && !alone) this.siblings = new Siblings(this);
   }
 
   /** A broker and `gateways` gateways, which are stopped and checked when the test ends. */
-  static async start(t, { broker = {}, gateway = {}, gateways = 1 } = {}) {
-    const cluster = new Cluster();
+  static async start(t, { broker = {}, gateway = {}, gateways = 1, alone } = {}) {
+    const cluster = new Cluster({ alone });
     t.after(() => cluster.stop());
     await cluster.startBroker(broker);
     for (let i = 0; i < gateways; i++) await cluster.startGateway(gateway);
@@ -80,20 +82,29 @@ export class Cluster {
   /** Called again, it starts the broker where the last one was, with its settings. */
   async startBroker(settings = {}, { ready = true } = {}) {
     this.brokerSettings = { API_KEYS: API_KEY, ...this.brokerSettings, ...settings };
-    this.broker = await this.#start("belfry-broker", this.brokerSettings);
+    Object.assign(this.brokerSettings, await this.siblings?.start(this.brokerSettings));
+    this.broker = await this.addBroker(this.brokerSettings, { ready });
     this.brokerSettings.LISTEN = this.broker.address;
     this.backend = this.newBackend();
-    const probe = `${this.broker.admin}/readyz`;
-    if (ready)
-      await eventually(
-        async () => (await fetch(probe)).ok,
-        () => this.broker.log,
-      );
     return this.broker;
   }
 
+  /** One more broker, which has a `backend` of its own. */
+  async addBroker(settings, { ready = true } = {}) {
+    const broker = await this.#start("belfry-broker", { API_KEYS: API_KEY, ...settings });
+    broker.backend = new Backend(broker.address, API_KEY);
+    this.onStop(() => broker.backend.close());
+    if (ready) {
+      await eventually(
+        async () => (await fetch(`${broker.admin}/readyz`)).ok,
+        () => broker.log,
+      );
+    }
+    return broker;
+  }
+
   newBackend(key = API_KEY) {
-    const backend = new Backend(this.broker.address, key);
+    const backend = new Backend(this.siblings?.route ?? this.broker.address, key);
     this.onStop(() => backend.close());
     return backend;
   }
@@ -121,6 +132,7 @@ export class Cluster {
     }
     const client = await Client.open(gateway.address, options);
     this.onStop(() => client.ws.terminate());
+    client.beforeSync = () => this.siblings?.flush();
     for (const topic of topics) await client.subscribe(topic);
     return client;
   }
@@ -135,6 +147,7 @@ export class Cluster {
     const link = this.newBackend(GATEWAY_KEY).stream("Link.Connect");
     const hello = {
       protocol: 1,
+      features: ["joined"],
       boot_id: 1,
       window: 1 << 20,
       max_connections_per_user: 9,
@@ -172,7 +185,7 @@ export class Cluster {
       assert.equal(exits[i], 0, server.log);
       assert.doesNotMatch(
         server.log,
-        /test-api-key|test-gateway-key|a-test-secret|test-db|test-authorizer|eyJ|oxi\.ticket/,
+        /test-api-key|test-gateway-key|a-test-secret|test-db|test-authorizer|test-nats|eyJ|oxi\.ticket/,
       );
     });
   }

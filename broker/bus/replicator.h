@@ -1,0 +1,106 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "belfry/v1/peer.pb.h"
+#include "broker/bus/draft.h"
+#include "common/clock.h"
+
+namespace belfry {
+
+class Transaction;
+
+// All that the bus knows of other brokers. This class is the answer for a broker that works alone,
+// and Cluster overrides it. It stands beside the bus: local delivery never goes through it.
+//
+// Every callback is called once, on the bus's thread, and perhaps before the call returns.
+class Replicator {
+ public:
+  using Done = std::function<void(const absl::Status&)>;
+  // Keeps something in force until its last copy is dropped.
+  using Hold = std::shared_ptr<void>;
+  enum class Use : uint8_t { kSocket, kWatcher };
+
+  // What the other brokers have said. If `partial`, some of them have not.
+  struct Replies {
+    std::vector<v1::Reply> replies;
+    bool partial = false;
+  };
+  using OnReplies = std::function<void(Replies)>;
+
+  virtual ~Replicator() = default;
+
+  virtual bool joined() const { return false; }
+  // Whether this is the broker that does the work which only one may do.
+  virtual bool leads() const { return true; }
+  // Unavailable while this broker must take no publication. For any thread.
+  virtual absl::Status Readiness() const { return absl::OkStatus(); }
+
+  // What this broker wants.
+
+  // Once `ready` is called, and while the hold lasts, what other brokers publish on `topics` either
+  // arrives or is followed by a gap.
+  virtual void Want(const std::vector<Topic>& /*topics*/, Use,
+                    const std::function<void(Hold)>& ready) {
+    ready(nullptr);
+  }
+  // A socket's own hold on a topic, taken while one from Want lasts.
+  virtual void Retain(const Topic&) {}
+  virtual void Release(const Topic&) {}
+  // How many of the topics that have subscribers here no broker before this one also has.
+  struct TopicCount {
+    uint32_t topics;
+    bool estimated;
+  };
+  virtual std::optional<TopicCount> CountOwnTopics() const { return std::nullopt; }
+
+  // What the others want. Each gets these in the order of the calls.
+
+  struct Demand {
+    bool wanted = false;   // True also if that is not known.
+    uint32_t brokers = 0;  // Those that seem to have a socket for it.
+  };
+  virtual Demand DemandFor(const Topic&) const { return {}; }
+  // Whether publishers must wait for another broker.
+  virtual bool congested() const { return false; }
+  // Whether a broker that is listening has yet to be sent something.
+  virtual bool sending() const { return false; }
+  // `report`, if set, gets the others' delivery reports within `patience`.
+  virtual void Forward(Draft&, Duration /*patience*/, const OnReplies& report) {
+    if (report) report({});
+  }
+  virtual void TellMemberChange(const Topic&, const v1::MemberChange&) {}
+  // For members that are about to come without events.
+  virtual void TellMembers(const std::string& /*topic*/) {}
+
+  // Questions.
+
+  virtual void Ask(const v1::Query&, const OnReplies& done) { done({}); }
+  // If another broker minted `ticket`, this one has it while the hold lasts.
+  virtual void BorrowTicket(const std::string& /*ticket*/,
+                            const std::function<void(const absl::StatusOr<Hold>&)>& done) {
+    done(Hold());
+  }
+  // For a DPoP proof that is new to this broker. REFUSAL_UNSPECIFIED if it is new to all.
+  virtual void SpendProof(const v1::Proof&, const std::function<void(v1::Refusal)>& done) {
+    done(v1::REFUSAL_UNSPECIFIED);
+  }
+
+  // Changes of access, which the caller applies to this broker itself.
+
+  // On the transaction's thread, as its last write.
+  virtual void Log(Transaction&, const v1::Removal&) const {}
+  // Logs `removals`. Succeeds once each other broker has applied them, and all that was logged
+  // before, or has lost its lease.
+  virtual void Spread(const std::vector<v1::Removal>& /*removals*/, const Done& done) {
+    done(absl::OkStatus());
+  }
+  // For a change that only adds access, which nobody need wait for.
+  virtual void TellGranted() {}
+};
+
+}  // namespace belfry

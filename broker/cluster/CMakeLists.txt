@@ -1,0 +1,9 @@
+add_library(broker_cluster STATIC
+  cluster.cc
+  interests.cc
+  mesh.cc
+  nats.cc
+  peer_calls.cc
+  removal_log.cc
+  shared_proofs.cc)
+target_link_libraries(broker_cluster PUBLIC broker_bus PRIVATE PkgConfig::nats Boost::url)

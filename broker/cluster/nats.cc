@@ -1,0 +1,233 @@
+#include "broker/cluster/nats.h"
+
+#include <nats/nats.h>
+#include <spdlog/spdlog.h>
+
+#include <boost/url/parse.hpp>
+#include <optional>
+
+#include "absl/random/random.h"
+#include "absl/strings/ascii.h"
+#include "common/certificate.h"
+#include "common/json.h"
+
+namespace belfry {
+namespace {
+
+constexpr std::chrono::milliseconds kPause{100};
+constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
+
+template <typename Type, void (*Destroy)(Type*)>
+using Owned = std::unique_ptr<Type, decltype([](Type* owned) { Destroy(owned); })>;
+
+std::optional<NatsOptions::Server> ReadServer(const std::string& text) {
+  const auto url = boost::urls::parse_uri(text);
+  if (!url || url->host().empty() || url->path().size() > 1 || url->has_query() ||
+      url->has_fragment() || (url->has_port() && url->port_number() == 0)) {
+    return std::nullopt;
+  }
+  const std::string scheme = absl::AsciiStrToLower(std::string(url->scheme()));
+  if (scheme != "nats" && scheme != "tls") return std::nullopt;
+  return NatsOptions::Server{
+      fmt::format("{}://{}:{}", scheme, url->host(), url->has_port() ? url->port_number() : 4222),
+      url->host_address(), scheme == "tls", url->user(), url->password()};
+}
+
+}  // namespace
+
+NatsOptions NatsOptions::From(Settings& settings) {
+  NatsOptions options{{},
+                      settings.Text("NATS_CREDS_FILE"),
+                      settings.Text("NATS_CA_FILE"),
+                      settings.Text("NATS_CERT_FILE"),
+                      settings.Text("NATS_KEY_FILE")};
+  for (const char* name : {"NATS_CREDS_FILE", "NATS_CA_FILE", "NATS_CERT_FILE"}) {
+    settings.Require("NATS_URL", name);
+  }
+  const bool tls =
+      Certificate::From(settings, {"NATS_CERT_FILE", "NATS_KEY_FILE", "NATS_CA_FILE"}) != nullptr;
+  if (!options.creds_file.empty()) {
+    const absl::Status readable = ReadTextFile(options.creds_file).status();
+    if (!readable.ok()) settings.Reject("NATS_CREDS_FILE", Std(readable.message()));
+  }
+  for (const std::string& text : settings.List("NATS_URL")) {
+    std::optional<Server> server = ReadServer(text);
+    if (!server) {
+      settings.Reject("NATS_URL",
+                      "must be a list such as nats://user:password@host:4222, or tls://, with "
+                      "reserved characters percent-encoded");
+      break;
+    }
+    server->tls |= tls;
+    options.servers.push_back(*std::move(server));
+  }
+  return options;
+}
+
+// One connection to one server. The library's own reconnecting is off: this way each attempt reads
+// the files afresh, and no callback can outlive its object.
+class Nats::Connection {
+ public:
+  // PermissionDenied if trying again would not help.
+  absl::Status Open(const NatsOptions& from, const NatsOptions::Server& server,
+                    const std::string& subject) {
+    natsOptions* options = nullptr;
+    Try(natsOptions_Create, &options);
+    const Owned<natsOptions, natsOptions_Destroy> owned(options);
+    Try(natsOptions_SetURL, options, server.address.c_str());
+    Try(natsOptions_SetName, options, subject.c_str());
+    Try(natsOptions_SetAllowReconnect, options, false);
+    Try(natsOptions_SetSendAsap, options, true);
+    // A server that has frozen or vanished is given up within about two seconds.
+    Try(natsOptions_SetTimeout, options, 1500);
+    Try(natsOptions_SetWriteDeadline, options, 2000);
+    Try(natsOptions_SetPingInterval, options, 500);
+    Try(natsOptions_SetMaxPingsOut, options, 3);
+    Try(natsOptions_SetErrorHandler, options, OnError, nullptr);
+    SetCredentials(options, from, server);
+
+    natsConnection* connection = nullptr;
+    Try(natsConnection_Connect, &connection, options);
+    connection_.reset(connection);
+    natsSubscription* subscription = nullptr;
+    Try(natsConnection_SubscribeSync, &subscription, connection, subject.c_str());
+    subscription_.reset(subscription);
+    Try(natsConnection_FlushTimeout, connection, 1500);
+    if (status_ == NATS_OK) return absl::OkStatus();
+
+    const char* detail = nats_GetLastError(nullptr);
+    std::string_view why = detail == nullptr ? natsStatus_GetText(status_) : detail;
+    // The library begins with a place in its own source.
+    if (const size_t end = why.find("): "); why.starts_with('(') && end != std::string_view::npos) {
+      why.remove_prefix(end + 3);
+    }
+    const bool refused = status_ == NATS_CONNECTION_AUTH_FAILED || status_ == NATS_NOT_PERMITTED ||
+                         status_ == NATS_SECURE_CONNECTION_WANTED ||
+                         why.find("certificate") != std::string_view::npos;
+    return {refused ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
+            fmt::format("cannot connect to NATS at {}: {}", server.address, Quoted(why))};
+  }
+
+  bool open() const { return status_ == NATS_OK && !natsConnection_IsClosed(connection_.get()); }
+  size_t max_message_bytes() const { return natsConnection_GetMaxPayload(connection_.get()); }
+
+  void Send(const Message& message) {
+    Try(natsConnection_Publish, connection_.get(), message.subject.c_str(), message.bytes.data(),
+        static_cast<int>(message.bytes.size()));
+  }
+
+  // Waits for the server to have all that was sent.
+  void Flush() { Try(natsConnection_FlushTimeout, connection_.get(), 1000); }
+  void Close() { natsConnection_Close(connection_.get()); }
+
+  // For a thread of its own. Returns when the connection has closed.
+  void Read(const std::function<void(std::string)>& receive) const {
+    for (natsStatus status = NATS_OK;
+         status == NATS_OK || status == NATS_TIMEOUT || status == NATS_SLOW_CONSUMER;) {
+      natsMsg* message = nullptr;
+      status = natsSubscription_NextMsg(&message, subscription_.get(), 1000);
+      const Owned<natsMsg, natsMsg_Destroy> owned(message);
+      if (owned) receive(std::string(natsMsg_GetData(message), natsMsg_GetDataLength(message)));
+    }
+  }
+
+ private:
+  // After the first failure it does nothing.
+  void Try(auto call, auto... arguments) {
+    if (status_ == NATS_OK) status_ = call(arguments...);
+  }
+
+  void SetCredentials(natsOptions* options, const NatsOptions& from,
+                      const NatsOptions::Server& server) {
+    if (!server.password.empty()) {
+      Try(natsOptions_SetUserInfo, options, server.user.c_str(), server.password.c_str());
+    } else if (!server.user.empty()) {
+      Try(natsOptions_SetToken, options, server.user.c_str());
+    }
+    if (!from.creds_file.empty()) {
+      Try(natsOptions_SetUserCredentialsFromFiles, options, from.creds_file.c_str(), nullptr);
+    }
+    if (!server.tls) return;
+    Try(natsOptions_SetSecure, options, true);
+    Try(natsOptions_SetExpectedHostname, options, server.host.c_str());
+    if (!from.ca_file.empty()) {
+      Try(natsOptions_LoadCATrustedCertificates, options, from.ca_file.c_str());
+    }
+    if (!from.cert_file.empty()) {
+      Try(natsOptions_LoadCertificatesChain, options, from.cert_file.c_str(),
+          from.key_file.c_str());
+    }
+  }
+
+  static void OnError(natsConnection*, natsSubscription*, natsStatus status, void*) {
+    static std::atomic<Time> quiet_until;
+    if (Clock::now() < quiet_until.load()) return;
+    quiet_until = Clock::now() + std::chrono::seconds(10);
+    spdlog::warn("NATS reports: {}", natsStatus_GetText(status));
+  }
+
+  natsStatus status_ = NATS_OK;
+  Owned<natsConnection, natsConnection_Destroy> connection_;
+  Owned<natsSubscription, natsSubscription_Destroy> subscription_;
+};
+
+void Nats::Start(std::string subject, Hooks hooks) {
+  subject_ = std::move(subject);
+  hooks_ = std::move(hooks);
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
+
+void Nats::Send(std::string subject, std::string message) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!connected_ || waiting_bytes_ > kMaxWaitingBytes) return;
+    waiting_bytes_ += message.size();
+    waiting_.push_back({std::move(subject), std::move(message)});
+  }
+  wake_.notify_one();
+}
+
+void Nats::Run(const std::stop_token& stop) {
+  const auto& servers = options_.servers;
+  std::vector<absl::Status> failures(servers.size());
+  bool has_connected = false;
+  for (size_t turn = absl::Uniform<uint32_t>(absl::BitGen()); !stop.stop_requested(); ++turn) {
+    const NatsOptions::Server& server = servers[turn % servers.size()];
+    Connection connection;
+    const absl::Status status = connection.Open(options_, server, subject_);
+    const bool news = std::exchange(failures[turn % servers.size()], status) != status;
+    if (status.ok()) {
+      has_connected = true;
+      spdlog::info("connected to NATS at {}", server.address);
+      Serve(connection, stop);
+      if (!stop.stop_requested()) spdlog::warn("lost the connection to NATS at {}", server.address);
+    } else if (!has_connected && absl::IsPermissionDenied(status)) {
+      return hooks_.refused(SettingError("NATS_URL", Std(status.message())));
+    } else {
+      if (news) spdlog::warn("{}", Std(status.message()));
+      Take(stop);
+    }
+  }
+}
+
+void Nats::Serve(Connection& connection, const std::stop_token& stop) {
+  const std::jthread reader([&] { connection.Read(hooks_.receive); });
+  max_message_bytes_ = connection.max_message_bytes();
+  connected_ = true;
+  for (bool last = false; !last && connection.open();) {
+    last = stop.stop_requested();
+    for (const Message& message : Take(stop)) connection.Send(message);
+    if (last) connection.Flush();
+  }
+  connected_ = false;
+  connection.Close();
+}
+
+std::vector<Nats::Message> Nats::Take(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  wake_.wait_for(lock, stop, kPause, [this] { return !waiting_.empty(); });
+  waiting_bytes_ = 0;
+  return std::exchange(waiting_, {});
+}
+
+}  // namespace belfry
