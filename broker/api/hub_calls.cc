@@ -40,7 +40,7 @@ void AddQuery(Api& api, const Keyring& keys, Bus& bus, const std::string& name,
     AskEverywhere(bus, query, [call, answer](absl::StatusOr<v1::Reply> reply, bool partial) {
       if (!reply.ok()) return call.Answer(reply.status());
       Response& response = *((*reply).*answer)();
-      response.set_partial(partial);
+      if (partial) response.set_partial(true);
       call.Answer(std::move(response));
     });
   });
@@ -71,7 +71,7 @@ void Lock(Bus& bus, Storage* storage, const v1::Removal& removal, const OnDiscon
   AskEverywhere(bus, query, [&bus, storage, removal, done](const auto& reply, bool partial) {
     v1::DisconnectResponse response;
     response.set_disconnected(reply.ok() ? reply->disconnected() : 0);
-    response.set_partial(partial);
+    if (partial) response.set_partial(true);
     Persist(bus, storage, removal, [response, done](const absl::Status& status) {
       status.ok() ? done(response) : done(status);
     });

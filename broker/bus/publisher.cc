@@ -62,7 +62,7 @@ v1::PublishResponse Publisher::Estimate(Draft& draft) {
   for (const Topic& topic : draft.topics) {
     const auto [wanted, brokers] = parts_.replicator.DemandFor(topic);
     response.set_subscribers(response.subscribers() + brokers);
-    response.set_partial(response.partial() || wanted);
+    if (wanted) response.set_partial(true);
   }
   return response;
 }
@@ -86,7 +86,7 @@ void Publisher::Send(Draft& draft, const Report& report, Duration patience) {
       patience);
   parts_.replicator.Forward(draft, patience, [sum, report](const Replicator::Replies& others) {
     for (const v1::Reply& reply : others.replies) Add(sum->response, reply.published());
-    sum->response.set_partial(others.partial);
+    if (others.partial) sum->response.set_partial(true);
     if (--sum->open == 0) report(sum->response);
   });
 }

@@ -29,9 +29,9 @@ v1::StatsResponse Stats(const Bus& bus) {
   stats.set_connections(bus.registry.connections().size());
   stats.set_subscriptions(bus.registry.subscriptions());
   stats.set_topics(topics);
-  stats.set_topics_estimated(estimated);
+  if (estimated) stats.set_topics_estimated(true);
   stats.set_gateways(bus.downlinks.size());
-  stats.set_brokers(1);
+  if (bus.replicator.joined()) stats.set_brokers(1);
   return stats;
 }
 
@@ -65,7 +65,7 @@ void Add(v1::StatsResponse& sum, const v1::StatsResponse& more) {
   sum.set_connections(sum.connections() + more.connections());
   sum.set_subscriptions(sum.subscriptions() + more.subscriptions());
   sum.set_topics(sum.topics() + more.topics());
-  sum.set_topics_estimated(sum.topics_estimated() || more.topics_estimated());
+  if (more.topics_estimated()) sum.set_topics_estimated(true);
   sum.set_gateways(sum.gateways() + more.gateways());
   sum.set_brokers(sum.brokers() + more.brokers());
 }

@@ -116,7 +116,10 @@ void Mesh::ReceivePart(BrokerId id, Peer& peer, v1::Envelope& envelope) {
 }
 
 bool Mesh::HandleEvents(absl::FunctionRef<bool()> may_go_on) {
-  const auto waiting = [](const auto& entry) { return !entry.second.session.arrivals.empty(); };
+  // A session's events follow the gap for what was lost before it.
+  const auto waiting = [](const auto& entry) {
+    return entry.second.session.whole && !entry.second.session.arrivals.empty();
+  };
   auto next = std::find_if(peers_.upper_bound(last_served_), peers_.end(), waiting);
   if (next == peers_.end()) next = std::ranges::find_if(peers_, waiting);
   if (next == peers_.end()) return true;
@@ -225,6 +228,7 @@ void Mesh::MarkWhole(BrokerId peer) {
   peers_.at(peer).session.whole = true;
   peers_.at(peer).unwhole_ticks = 0;
   Review();
+  listener_.OnEventsWaiting();
 }
 
 void Mesh::Restart(BrokerId id, Peer& peer, uint64_t epoch, std::string_view why) {

@@ -33,7 +33,7 @@ class Mesh {
     // What the peer has said in the session no longer holds.
     virtual void OnClosed(BrokerId peer) = 0;
     virtual void OnItem(BrokerId peer, v1::PeerItem& item) = 0;
-    // HandleEvents has work.
+    // HandleEvents may have work.
     virtual void OnEventsWaiting() = 0;
     // Some peer's events may have been lost, and no new session is in sight.
     virtual void OnMissed() = 0;

@@ -8,6 +8,8 @@
 
 #include "absl/random/random.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "common/certificate.h"
 #include "common/json.h"
 
@@ -33,6 +35,24 @@ std::optional<NatsOptions::Server> ReadServer(const std::string& text) {
       url->host_address(), scheme == "tls", url->user(), url->password()};
 }
 
+struct Creds {
+  std::string jwt;
+  std::string seed;
+};
+
+// The library's own reader fails on a file with CRLF.
+absl::StatusOr<Creds> ReadCreds(const std::string& path) {
+  const absl::StatusOr<std::string> text = ReadTextFile(path);
+  if (!text.ok()) return text.status();
+  Creds creds;
+  for (const absl::string_view word : absl::StrSplit(*text, absl::ByAnyChar(" \t\r\n"))) {
+    if (absl::StartsWith(word, "eyJ")) creds.jwt = std::string(word);
+    if (absl::StartsWith(word, "SU")) creds.seed = std::string(word);
+  }
+  if (!creds.jwt.empty() && !creds.seed.empty()) return creds;
+  return absl::InvalidArgumentError(Quoted(path) + " does not have a user's JWT and seed");
+}
+
 }  // namespace
 
 NatsOptions NatsOptions::From(Settings& settings) {
@@ -47,7 +67,7 @@ NatsOptions NatsOptions::From(Settings& settings) {
   const bool tls =
       Certificate::From(settings, {"NATS_CERT_FILE", "NATS_KEY_FILE", "NATS_CA_FILE"}) != nullptr;
   if (!options.creds_file.empty()) {
-    const absl::Status readable = ReadTextFile(options.creds_file).status();
+    const absl::Status readable = ReadCreds(options.creds_file).status();
     if (!readable.ok()) settings.Reject("NATS_CREDS_FILE", Std(readable.message()));
   }
   for (const std::string& text : settings.List("NATS_URL")) {
@@ -71,6 +91,11 @@ class Nats::Connection {
   // PermissionDenied if trying again would not help.
   absl::Status Open(const NatsOptions& from, const NatsOptions::Server& server,
                     const std::string& subject) {
+    if (!from.creds_file.empty()) {
+      absl::StatusOr<Creds> creds = ReadCreds(from.creds_file);
+      if (!creds.ok()) return absl::UnavailableError(creds.status().message());
+      creds_ = *std::move(creds);
+    }
     natsOptions* options = nullptr;
     Try(natsOptions_Create, &options);
     const Owned<natsOptions, natsOptions_Destroy> owned(options);
@@ -101,11 +126,15 @@ class Nats::Connection {
     if (const size_t end = why.find("): "); why.starts_with('(') && end != std::string_view::npos) {
       why.remove_prefix(end + 3);
     }
+    // Only a certificate that fails its check is described with a depth.
     const bool refused = status_ == NATS_CONNECTION_AUTH_FAILED || status_ == NATS_NOT_PERMITTED ||
                          status_ == NATS_SECURE_CONNECTION_WANTED ||
-                         why.find("certificate") != std::string_view::npos;
+                         why.find(":depth=") != std::string_view::npos;
+    const bool may_want_certificate = !refused && server.tls && from.cert_file.empty() &&
+                                      status_ != NATS_NO_SERVER && status_ != NATS_TIMEOUT;
     return {refused ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
-            fmt::format("cannot connect to NATS at {}: {}", server.address, Quoted(why))};
+            fmt::format("cannot connect to NATS at {}: {}{}", server.address, Quoted(why),
+                        may_want_certificate ? "; it may want NATS_CERT_FILE" : "")};
   }
 
   bool open() const { return status_ == NATS_OK && !natsConnection_IsClosed(connection_.get()); }
@@ -144,8 +173,8 @@ class Nats::Connection {
     } else if (!server.user.empty()) {
       Try(natsOptions_SetToken, options, server.user.c_str());
     }
-    if (!from.creds_file.empty()) {
-      Try(natsOptions_SetUserCredentialsFromFiles, options, from.creds_file.c_str(), nullptr);
+    if (!creds_.jwt.empty()) {
+      Try(natsOptions_SetUserCredentialsCallbacks, options, GiveJwt, &creds_, Sign, &creds_);
     }
     if (!server.tls) return;
     Try(natsOptions_SetSecure, options, true);
@@ -159,6 +188,17 @@ class Nats::Connection {
     }
   }
 
+  // These two are called only within Open. The library frees what they give it.
+  static natsStatus GiveJwt(char** jwt, char**, void* creds) {
+    *jwt = strdup(static_cast<Creds*>(creds)->jwt.c_str());
+    return NATS_OK;
+  }
+
+  static natsStatus Sign(char**, unsigned char** signature, int* size, const char* nonce,
+                         void* creds) {
+    return nats_Sign(static_cast<Creds*>(creds)->seed.c_str(), nonce, signature, size);
+  }
+
   static void OnError(natsConnection*, natsSubscription*, natsStatus status, void*) {
     static std::atomic<Time> quiet_until;
     if (Clock::now() < quiet_until.load()) return;
@@ -167,6 +207,7 @@ class Nats::Connection {
   }
 
   natsStatus status_ = NATS_OK;
+  Creds creds_;
   Owned<natsConnection, natsConnection_Destroy> connection_;
   Owned<natsSubscription, natsSubscription_Destroy> subscription_;
 };

@@ -42,6 +42,7 @@ Batch DeleteSome(Transaction& tx, uint32_t days, bool scheduled) {
 }  // namespace
 
 void Retention::Schedule() {
+  if (!bus_.replicator.leads()) return loop_.After(std::chrono::seconds(1), [this] { Schedule(); });
   const auto is_due = [](Transaction& tx) {
     return tx
         .Query(R"(
@@ -53,8 +54,7 @@ void Retention::Schedule() {
     const auto look_again = [this](const auto&) {
       loop_.After(std::chrono::minutes(1), [this] { Schedule(); });
     };
-    due.value_or(false) && bus_.replicator.leads() ? Enqueue({days_, kSchedule, look_again})
-                                                   : look_again(due);
+    due.value_or(false) ? Enqueue({days_, kSchedule, look_again}) : look_again(due);
   });
 }
 

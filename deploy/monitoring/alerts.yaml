@@ -12,6 +12,11 @@ groups:
         for: 45s
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} has no broker, and closes its sockets at 60 s." }
+      - alert: BelfryBrokersApart
+        expr: belfry_broker_peers{state="unreachable"} > 0 or belfry_broker_nats_connected == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} cannot reach NATS, or another broker through it." }
       - alert: BelfryGatewayStalled
         expr: increase(belfry_broker_stalls_total[5m]) > 0
         labels: { severity: warning }

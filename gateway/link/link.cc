@@ -118,8 +118,8 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     if (!std::exchange(linked_, true)) {
       spdlog::info("linked to the broker at {}", target_);
       link_.joined_ = std::ranges::count(items->items(0).hello().features(), kJoinedFeature) > 0;
-      link_.ready_until_ = kNever;
       link_.Announce(Linked{++link_.epoch_, items->items(0).hello()});
+      link_.ready_until_ = kNever;
     }
     // The last worker to finish runs this, so it touches only what is safe on any thread.
     const auto on_finished = [items, finished = finished_, weak = weak_from_this(),

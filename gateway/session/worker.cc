@@ -36,7 +36,12 @@ Worker::Worker(const WorkerOptions& options, uint64_t index, Link& link, SocketM
 Worker::~Worker() = default;
 
 void Worker::OnLinkEvent(const Link::Event& event) {
-  asio::post(io_, [this, copy = event]() mutable { incoming_.push_back(std::move(copy)); });
+  asio::post(io_, [this, copy = event]() mutable {
+    // At once, so that no request which follows the gateway's readiness finds it unlinked.
+    const auto* linked = std::get_if<Link::Linked>(&copy);
+    if (linked != nullptr && incoming_.empty() && Take(*linked, Now::Read())) return;
+    incoming_.push_back(std::move(copy));
+  });
 }
 
 void Worker::Drain(Duration time) {

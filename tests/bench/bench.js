@@ -2,6 +2,7 @@
 
 import { cpus } from "node:os";
 import { ACCESS } from "./access.js";
+import { BROKERS } from "./brokers.js";
 import { busTable } from "./bus.js";
 import { INBOX } from "./inbox.js";
 
@@ -9,7 +10,7 @@ const words = process.argv.slice(2);
 const wanted = (name) => words.length === 0 || words.some((word) => name.includes(word));
 
 const tables = [await busTable(wanted)];
-for (const { name, run } of [ACCESS, INBOX]) {
+for (const { name, run } of [ACCESS, INBOX, BROKERS]) {
   if (wanted(name)) tables.push([[name, "Belfry", "Target"], ...(await run())]);
 }
 

@@ -21,7 +21,8 @@
 // NOLINTBEGIN: what the macro expands to is abseil's.
 ABSL_FLAG(std::string, mode, "saturate", "saturate, rooms, crowd, quiet or idle");
 ABSL_FLAG(std::string, peer, "belfry", "belfry, bun or nats");
-ABSL_FLAG(std::string, subscribe_at, "", "host:port for the WebSockets");
+ABSL_FLAG(std::string, subscribe_at, "",
+          "host:port for the WebSockets, or a list to spread them over");
 ABSL_FLAG(std::string, publish_at, "", "host:port for the publisher");
 ABSL_FLAG(std::string, api_key, "", "a throwaway key");
 ABSL_FLAG(std::string, jwt_secret, "", "a throwaway secret");

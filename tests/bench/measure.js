@@ -25,8 +25,9 @@ function verdict(met, text) {
 export const atLeast = (value, limit, text) => verdict(value >= limit, text);
 export const atMost = (value, limit, text) => verdict(value <= limit, text);
 
-async function underLoad(peer, { tls, ...flags }, observe) {
-  const system = await SYSTEMS[peer]({ tls });
+/** `start` replaces the peer's usual system. */
+export async function underLoad(peer, { tls, start, ...flags }, observe) {
+  const system = await (start ?? SYSTEMS[peer])({ tls });
   const total = (read) => system.processes.reduce((sum, process) => sum + read(process), 0);
   const all = {
     peer,
@@ -47,6 +48,7 @@ async function underLoad(peer, { tls, ...flags }, observe) {
     return await observe({
       report: async (key) =>
         JSON.parse((await load.logged(new RegExp(`^\\{"${key}".*\\}$`, "m"), 120_000))[0]),
+      system,
       cpuSeconds: () => total((process) => process.cpuSeconds()),
       bytesGained: () => total((process) => process.residentBytes()) - bytesAtStart,
     });

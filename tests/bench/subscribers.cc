@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_split.h"
 
 namespace belfry::bench {
 namespace {
@@ -34,8 +35,10 @@ std::string AdminToken(const std::string& secret, uint32_t user) {
 
 Subscribers::Subscribers(const Workload& workload)
     : workload_(workload), epoll_(epoll_create1(0)), buffer_(kBufferBytes) {
+  const std::vector<std::string> gateways = absl::StrSplit(workload.subscribe_at, ',');
   for (uint32_t i = 0; i < workload.sockets(); ++i) {
-    Socket& socket = sockets_.emplace_back(workload.subscribe_at, i % workload.topics);
+    Socket& socket =
+        sockets_.emplace_back(gateways[i / workload.topics % gateways.size()], i % workload.topics);
     if (workload.source == Source::kMembers) socket.rounds.resize(workload.sockets_per_topic);
     SignIn(socket, i);
     epoll_event interest{.events = EPOLLIN, .data = {.ptr = &socket}};

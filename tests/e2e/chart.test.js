@@ -3,17 +3,20 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomInt } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Backend } from "../support/backend.js";
 import { newAuthority } from "../support/certificates.js";
 import { Client } from "../support/client.js";
-import { API_KEY, GATEWAY_KEY, JWT_SECRET, token } from "../support/cluster.js";
+import { API_KEY, Cluster, GATEWAY_KEY, JWT_SECRET, token } from "../support/cluster.js";
 import { file, scratch } from "../support/files.js";
 import { runPod, startApiServer } from "../support/kubernetes.js";
 import { metric } from "../support/metrics.js";
+import { Nats } from "../support/nats.js";
+import { newOperator } from "../support/nats-operator.js";
 import { Postgres } from "../support/postgres.js";
-import { ROOT, binary, installed } from "../support/process.js";
+import { Process, ROOT, binary, installed, loopbackHost } from "../support/process.js";
 
 const CHART = join(ROOT, "deploy/helm/belfry");
 const unless = (...programs) => ({ skip: !programs.every(installed) && `it needs ${programs}` });
@@ -139,31 +142,118 @@ for (const tls of [false, true]) {
   });
 }
 
+test("with NATS, it renders brokers that roll, and that reach it as told", needs, async (t) => {
+  const authority = newAuthority();
+  const { config, creds } = newOperator();
+  const nats = await Nats.own(t, { open: true, config, authority });
+  const leaf = authority.issue();
+  const port = randomInt(20_000, 30_000);
+  const DATABASE_URL = (await Postgres.own(t)).url("postgres");
+  await install(
+    "joined",
+    {
+      bindAddress: "127.0.0.1",
+      mountPath: join(scratch, "joined"),
+      broker: { ports: { grpc: port, admin: port + 1, http: port + 2 } },
+      nats: {
+        enabled: true,
+        credsSecretName: "user",
+        tls: { secretName: "pem", clientCertificate: true },
+      },
+    },
+    {
+      belfry: { API_KEYS: API_KEY, GATEWAY_KEY, DATABASE_URL, NATS_URL: `tls://${nats.address}` },
+      user: { "user.creds": creds },
+      pem: { "ca.crt": `${authority.cert}`, "tls.crt": `${leaf.cert}`, "tls.key": `${leaf.key}` },
+    },
+  );
+  const brokers = async () =>
+    (await cluster.call("/apis/apps/v1/namespaces/joined/deployments")).items.filter(
+      ({ metadata }) => metadata.name.includes("broker"),
+    );
+  const [{ metadata, spec }] = await brokers();
+  assert.deepEqual([spec.replicas, spec.strategy.rollingUpdate.maxUnavailable], [3, 0]);
+  await cluster.call("/apis/policy/v1/namespaces/joined/poddisruptionbudgets/belfry-broker");
+  const pod = await runPod(cluster, "joined", metadata.name);
+  t.after(() => pod.kill());
+  assertAllKnown("belfry-broker", pod.env);
+  assert.equal(await metric(pod, "belfry_broker_nats_connected"), 1);
+
+  const namespaces = 'namespaces=[{"name":"room","gate":"public"}]';
+  await cluster.helm(
+    "upgrade",
+    "belfry",
+    CHART,
+    "-n",
+    "joined",
+    "--reuse-values",
+    "--set-json",
+    namespaces,
+  );
+  const replaced = (await brokers()).filter((it) => !it.metadata.deletionTimestamp);
+  assert.deepEqual(
+    replaced.map((it) => it.metadata.name === metadata.name),
+    [false],
+  );
+});
+
+const SECRETS = "API_KEYS=a\nGATEWAY_KEY=b\nJWT_SECRET=c\nDATABASE_PASSWORD=d\nNATS_PASSWORD=1e5";
+
+function compose(secrets, ...names) {
+  const files = names.flatMap((name) => ["-f", join(ROOT, "deploy", name)]);
+  const words = [...files, "--env-file", file("env", secrets), "config", "--format", "json"];
+  return JSON.parse(execFileSync("docker-compose", words, { stdio: "pipe" })).services;
+}
+
 test(
   "Compose takes its file, which needs secrets and sets only real settings",
   unless("docker-compose"),
   () => {
-    const config = (secrets) =>
-      execFileSync(
-        "docker-compose",
-        [
-          "-f",
-          join(ROOT, "deploy/compose.yaml"),
-          "--env-file",
-          file("env", secrets),
-          "config",
-          "--format",
-          "json",
-        ],
-        { stdio: "pipe" },
-      );
-    assert.throws(() => config(""), /set it in deploy\/.env/);
-    const { services } = JSON.parse(
-      config("API_KEYS=a\nGATEWAY_KEY=b\nJWT_SECRET=c\nDATABASE_PASSWORD=d"),
-    );
+    assert.throws(() => compose("", "compose.yaml"), /set it in deploy\/.env/);
+    const services = compose(SECRETS, "compose.yaml");
     for (const { command, environment, ports } of [services.broker, services.gateway]) {
       assertAllKnown(command[0], environment);
       assert.ok(ports.every(({ host_ip }) => host_ip === "127.0.0.1"));
     }
+  },
+);
+
+test(
+  "Compose's second file joins two brokers, through a NATS that starts",
+  unless("docker-compose"),
+  async (t) => {
+    const services = compose(SECRETS, "compose.yaml", "compose.joined.yaml");
+    for (const name of ["broker", "gateway"]) {
+      assertAllKnown(`belfry-${name}`, services[name].environment);
+      assert.deepEqual(services[`${name}-2`].environment, services[name].environment);
+    }
+    const published = Object.values(services).flatMap(({ ports = [] }) =>
+      ports.map((it) => it.published),
+    );
+    assert.equal(new Set(published).size, 10);
+
+    const host = loopbackHost();
+    const authority = newAuthority();
+    const { cert, key } = authority.issue({ address: host });
+    file("nats.crt", cert);
+    file("nats.key", key);
+    const config = readFileSync(join(ROOT, "deploy/nats.conf"), "utf8").replaceAll(
+      "/run/secrets",
+      scratch,
+    );
+    const nats = new Process(
+      ["nats-server", "-a", host, "-c", file("nats.conf", config)],
+      services.nats.environment,
+    );
+    t.after(() => nats.kill());
+    const { broker } = await Cluster.start(t, {
+      gateways: 0,
+      broker: {
+        DATABASE_URL: (await Postgres.own(t)).url("postgres"),
+        NATS_URL: services.broker.environment.BELFRY_NATS_URL.replace("@nats", `@${host}`),
+        NATS_CA_FILE: authority.certFile,
+      },
+    });
+    await broker.logged(/connected to NATS/);
   },
 );

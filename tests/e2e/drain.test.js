@@ -7,6 +7,7 @@ import { startStored } from "../support/access.js";
 import { Status, event } from "../support/backend.js";
 import { Cluster } from "../support/cluster.js";
 import { inboxOf, notify } from "../support/inbox.js";
+import { ALONE } from "../support/joined.js";
 import { Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
 import { range } from "../support/traffic.js";
@@ -81,9 +82,9 @@ test("a broker finishes the commits that it has begun, and refuses new calls", a
   const cluster = await startStored(t, postgres);
   const client = await cluster.connect({ gaps: true });
   const { result, release } = await blocked(cluster, () => notify(cluster, "ada"));
-  const exit = cluster.broker.kill("SIGTERM");
-  await eventually(async () => (await probe(cluster.broker, "/readyz")) === 503, "unreadiness");
-  await assert.rejects(cluster.backend.call("Stats"), {
+  const exit = cluster.publisher.kill("SIGTERM");
+  await eventually(async () => (await probe(cluster.publisher, "/readyz")) === 503, "unreadiness");
+  await assert.rejects(cluster.publisher.backend.call("Stats"), {
     code: Status.UNAVAILABLE,
     details: /stopping/,
   });
@@ -100,7 +101,7 @@ test("a broker finishes the commits that it has begun, and refuses new calls", a
   );
 });
 
-test("a stream's batch is delivered and answered, or neither", async (t) => {
+test("a stream's batch is delivered and answered, or neither", ALONE, async (t) => {
   const cluster = await Cluster.start(t);
   const client = await cluster.connect({ gaps: true, topics: ["job:a"] });
   const stream = cluster.backend.stream();
@@ -119,7 +120,7 @@ test("a stream's batch is delivered and answered, or neither", async (t) => {
   assert.equal(client.events.length, accepted);
 });
 
-test("a clean stop sends no event from SQL twice", async (t) => {
+test("a clean stop sends no event from SQL twice", ALONE, async (t) => {
   const cluster = await startStored(t, postgres);
   const client = await cluster.connect({ gaps: true, topics: ["job:a"] });
   await cluster.database.sql(
@@ -132,7 +133,7 @@ test("a clean stop sends no event from SQL twice", async (t) => {
   assert.equal(client.events.length, 30_000);
 });
 
-test("whatever a stopping broker does not serve ends as UNAVAILABLE", async (t) => {
+test("whatever a stopping broker does not serve ends as UNAVAILABLE", ALONE, async (t) => {
   const cluster = await Cluster.start(t);
   const { backend } = cluster;
   const streams = [backend.stream(), (await backend.watch(["job:b"])).stream];
@@ -155,7 +156,7 @@ test("whatever a stopping broker does not serve ends as UNAVAILABLE", async (t) 
   );
 });
 
-test("a stalled gateway does not cost a working one its last events", async (t) => {
+test("a stalled gateway does not cost a working one its last events", ALONE, async (t) => {
   const cluster = await Cluster.start(t, { gateways: 2 });
   const [working, frozen] = cluster.gateways;
   const client = await cluster.connect({ gaps: true, topics: ["job:a"] });

@@ -118,7 +118,7 @@ for (const victim of ["the broker", "PostgreSQL"]) {
     const kill = async () => {
       await eventually(() => sent > 500, "load");
       if (victim === "PostgreSQL") await own.crash().then(() => own.start());
-      else await cluster.broker.kill().then(() => cluster.startBroker());
+      else await cluster.publisher.kill().then(() => cluster.restartPublisher());
       const before = sent;
       await eventually(() => sent > before + 500, "load to resume");
     };

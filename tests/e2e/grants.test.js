@@ -7,6 +7,7 @@ import { accessOf, hears, newFolder, startStored } from "../support/access.js";
 import { Status, timestamp } from "../support/backend.js";
 import { request } from "../support/client.js";
 import { Cluster } from "../support/cluster.js";
+import { ALONE } from "../support/joined.js";
 import { Postgres } from "../support/postgres.js";
 import { range, seeded } from "../support/traffic.js";
 
@@ -140,7 +141,7 @@ test("any text is safe as a name, and a UUID is the same in either case", async 
   );
 });
 
-test("without a database the gate denies, and changes say why", async (t) => {
+test("without a database the gate denies, and changes say why", ALONE, async (t) => {
   const access = accessOf(await Cluster.start(t, { gateways: 0 }));
   assert.equal(await access.rights("ada", newFolder()), "");
   await assert.rejects(access.put(), { code: Status.FAILED_PRECONDITION, details: /DATABASE_URL/ });

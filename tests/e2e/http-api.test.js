@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { backendPaths } from "../support/backend.js";
 import { binaryFrame } from "../support/client.js";
 import { API_KEY, Cluster, GATEWAY_KEY } from "../support/cluster.js";
+import { ALONE } from "../support/joined.js";
 import { Raw } from "../support/raw.js";
 
 async function start(t) {
@@ -100,7 +101,7 @@ test("errors have the usual status and name the cause", async (t) => {
   }
 });
 
-test("a client that waits for 100 Continue gets it", async (t) => {
+test("a client that waits for 100 Continue gets it", ALONE, async (t) => {
   const { address } = await start(t);
   const raw = await Raw.open(
     address,

@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { request } from "../support/client.js";
 import { Cluster, token } from "../support/cluster.js";
+import { ALONE } from "../support/joined.js";
 import { eventually } from "../support/process.js";
 import { Raw, frame, handshake } from "../support/raw.js";
 
-test("/api/config needs no sign-in and reports the broker's retention", async (t) => {
+test("/api/config needs no sign-in and reports the broker's retention", ALONE, async (t) => {
   const { gateway } = await Cluster.start(t, {
     broker: { NOTIFICATIONS_RETENTION_DAYS: 0 },
     gateway: { MESSAGEBUS_KEEPALIVE_SECONDS: 20 },

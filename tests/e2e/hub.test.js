@@ -137,6 +137,7 @@ test("a closed id stays closed, and ids are never reused", async (t) => {
   const hidden = await cluster.connect({ gaps: true });
   const id = await hidden.id();
   await whileCutOff(cluster, cluster.gateway, async () => {
+    await cluster.expectStats({ partial: undefined });
     assert.equal(await outcome(cluster, "Unsubscribe", id, "job:a"), "CLOSED");
   });
   assert.equal((await hidden.closed()).code, 1013);

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { accessOf, startStored } from "../support/access.js";
 import { token } from "../support/cluster.js";
 import { inboxOf, notice, notify, notifyBatch, numbers } from "../support/inbox.js";
+import { ALONE } from "../support/joined.js";
 import { Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
 import { newDpopKey } from "../support/provider.js";
@@ -199,7 +200,7 @@ const READ_DAYS_AGO = `
 
 test("cleanup deletes what was read long ago, never an unread row, and reports", async (t) => {
   const { cluster, inbox } = await filled(t, 10_000);
-  await cluster.broker.logged(/cleanup deleted 0/);
+  await cluster.publisher.logged(/cleanup deleted 0/);
   await inbox.markAllRead();
   await notify(cluster, "ada", { n: 49 });
   await cluster.database.sql(READ_DAYS_AGO);
@@ -221,7 +222,7 @@ test("cleanup deletes what was read long ago, never an unread row, and reports",
   assert.deepEqual([(await inbox.all()).length, await inbox.unread()], [201, 1]);
 });
 
-test("cleanup is daily, however often the broker restarts", async (t) => {
+test("cleanup is daily, however often the broker restarts", ALONE, async (t) => {
   const { cluster, inbox } = await filled(t, 50, { broker: { NOTIFICATIONS_RETENTION_DAYS: 40 } });
   await cluster.broker.logged(/cleanup deleted 0/);
   await inbox.markAllRead();

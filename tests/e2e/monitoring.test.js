@@ -10,7 +10,9 @@ import { event } from "../support/backend.js";
 import { newAuthority } from "../support/certificates.js";
 import { Cluster, GATEWAY_KEY, variables } from "../support/cluster.js";
 import { file } from "../support/files.js";
+import { ALONE } from "../support/joined.js";
 import { expectMetric, exposition, metric } from "../support/metrics.js";
+import { Nats } from "../support/nats.js";
 import { Postgres } from "../support/postgres.js";
 import { Process, ROOT, binary } from "../support/process.js";
 import { range } from "../support/traffic.js";
@@ -19,7 +21,7 @@ const postgres = await Postgres.shared();
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
 const promtool = (words, input) => execFileSync("promtool", words, { input, stdio: "pipe" });
 
-test("the metrics count what happens", async (t) => {
+test("the metrics count what happens", ALONE, async (t) => {
   const cluster = await startStored(t, postgres, { gateway: { MAILBOX_BYTES: 65_536 } });
   const { broker, gateway } = cluster;
   // The first cleanup reports its start, its progress and its end.
@@ -76,7 +78,8 @@ test("the metrics count what happens", async (t) => {
 });
 
 test("promtool accepts them, no label is a client's, and whatever names a metric is right", async (t) => {
-  const cluster = await startStored(t, postgres);
+  const broker = { NATS_URL: (await Nats.own(t)).url };
+  const cluster = await startStored(t, postgres, { broker });
   await cluster.startGateway(newAuthority().issue().settings);
   await cluster.connect({ user: "marker", topics: ["room:marker"] });
   await fetch(`${cluster.gateway.url}/marker`);

@@ -7,6 +7,7 @@ import { accessOf, startStored } from "../support/access.js";
 import { Status, toStruct } from "../support/backend.js";
 import { Cluster } from "../support/cluster.js";
 import { inboxOf, notice, notify, notifyBatch, numbers } from "../support/inbox.js";
+import { ALONE } from "../support/joined.js";
 import { Postgres } from "../support/postgres.js";
 import { range } from "../support/traffic.js";
 
@@ -200,7 +201,7 @@ test("a grant writes share_granted, once, as things were then", async (t) => {
   assert.equal(await access.rights("cy", resource), "");
 });
 
-test("without a database, the inbox says that it has none", async (t) => {
+test("without a database, the inbox says that it has none", ALONE, async (t) => {
   const cluster = await Cluster.start(t);
   await assert.rejects(notify(cluster, "ada"), { code: Status.FAILED_PRECONDITION });
   await assert.rejects((await inboxOf(cluster)).list(), { status: 503, error: "no_storage" });

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Cluster, token } from "../support/cluster.js";
+import { ALONE } from "../support/joined.js";
 import { range } from "../support/traffic.js";
 
 test("after kill -9, gateways relink within 2 s and every topic gets its gap", async (t) => {
@@ -86,28 +87,32 @@ test("promise 3: a topic that the new broker refuses is revoked and stays silent
   assert.notEqual(client.events[0].topic, revoked.topic);
 });
 
-test("what a hung broker has not decided in 5 s is refused, whatever it says later", async (t) => {
-  const cluster = await Cluster.start(t);
-  const withGaps = await cluster.connect({ gaps: true });
-  const plain = await cluster.connect();
-  cluster.broker.signal("SIGSTOP");
-  await Promise.all([
-    assert.rejects(withGaps.subscribe("job:a"), {
-      code: -32603,
-      message: "unavailable",
-      data: { topic: "job:a" },
-    }),
-    assert.rejects(plain.subscribe("job:a"), /closed with 1013/),
-    assert.rejects(cluster.connect(), { status: 503 }),
-    withGaps.call("rt.ping").then(() => assert.equal(withGaps.frames.length, 1, "at once")),
-  ]);
-  cluster.broker.signal("SIGCONT");
-  await withGaps.sync();
-  await cluster.backend.publish("job:a");
-  await cluster.expectStats({ connections: 1, subscriptions: 0 });
-  await withGaps.sync();
-  assert.deepEqual(withGaps.events, []);
-});
+test(
+  "what a hung broker has not decided in 5 s is refused, whatever it says later",
+  ALONE,
+  async (t) => {
+    const cluster = await Cluster.start(t);
+    const withGaps = await cluster.connect({ gaps: true });
+    const plain = await cluster.connect();
+    cluster.broker.signal("SIGSTOP");
+    await Promise.all([
+      assert.rejects(withGaps.subscribe("job:a"), {
+        code: -32603,
+        message: "unavailable",
+        data: { topic: "job:a" },
+      }),
+      assert.rejects(plain.subscribe("job:a"), /closed with 1013/),
+      assert.rejects(cluster.connect(), { status: 503 }),
+      withGaps.call("rt.ping").then(() => assert.equal(withGaps.frames.length, 1, "at once")),
+    ]);
+    cluster.broker.signal("SIGCONT");
+    await withGaps.sync();
+    await cluster.backend.publish("job:a");
+    await cluster.expectStats({ connections: 1, subscriptions: 0 });
+    await withGaps.sync();
+    assert.deepEqual(withGaps.events, []);
+  },
+);
 
 test("each end gives up a link that has gone silent", async (t) => {
   const [first, second] = await Promise.all([Cluster.start(t), Cluster.start(t)]);

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { Status, event, method, toStruct } from "../support/backend.js";
 import { Cluster, GATEWAY_KEY } from "../support/cluster.js";
+import { assertOffered } from "../support/joined.js";
 
 const nested = (depth) => "[".repeat(depth) + "]".repeat(depth);
 const deepObject = (depth) => (depth === 1 ? {} : { a: deepObject(depth - 1) });
@@ -42,7 +43,7 @@ test("an event goes once to each pair of socket and topic, and to nobody else", 
   const one = await cluster.connect({ topics: ["job:b"], gateway: cluster.gateways[1] });
   const none = await cluster.connect({ topics: ["job:c"] });
   const request = { topics: ["job:a", "job:b", "job:a", "job:d"], event: 'say "é"', id: "7\n" };
-  assert.equal((await cluster.backend.call("Publish", request)).subscribers, 3);
+  assertOffered(await cluster.backend.call("Publish", request), 3, 2);
   await Promise.all([both.sync(), one.sync(), none.sync()]);
   const expected = (topic) => ({ topic, event: 'say "é"', data: {}, id: "7\n" });
   assert.deepEqual(both.events, [expected("job:a"), expected("job:b")]);

@@ -175,7 +175,7 @@ test("a user's unused tickets and open sockets are bounded", async (t) => {
     tickets.push(await (await postTicket(cluster.gateway, headers)).json());
   assert.equal(new Set(tickets.map(({ ticket }) => ticket)).size, 256);
   assert.equal((await postTicket(cluster.gateways[1], headers)).status, 429);
-  await assert.rejects(cluster.backend.call("MintTicket", { user: "ada" }), {
+  await assert.rejects(cluster.broker.backend.call("MintTicket", { user: "ada" }), {
     code: Status.RESOURCE_EXHAUSTED,
   });
 

@@ -8,6 +8,7 @@ import { expectEvicted, newFolder, startStored } from "../support/access.js";
 import { Authorizer } from "../support/authorizer.js";
 import { Cluster } from "../support/cluster.js";
 import { inboxOf, notify, numbers } from "../support/inbox.js";
+import { ALONE } from "../support/joined.js";
 import { DATABASE_PASSWORD, Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
 import { range } from "../support/traffic.js";
@@ -91,7 +92,7 @@ test("a locked inbox holds up no event, and a slow recheck no notification", asy
   await eventually(() => published(ada).length === 2, "the event");
 });
 
-test("what is committed with no broker up is delivered by the next, in order", async (t) => {
+test("what is committed with no broker up is delivered by the next, in order", ALONE, async (t) => {
   const { cluster, ada, sql, inbox } = await start(t);
   await cluster.broker.kill("SIGTERM");
   await sql.query(`
@@ -211,7 +212,7 @@ test("a row that cannot be carried out is set aside, and jams nothing", async (t
   await ada.awaitEvents(4);
   assert.deepEqual(numbers(await inbox.all()), [0, 1]);
   assert.equal((await sql.rows("SELECT FROM belfry.outbox WHERE error IS NOT NULL")).length, 3);
-  await cluster.broker.logged(/is set aside: .*gone:a/);
+  await cluster.publisher.logged(/is set aside: .*gone:a/);
 });
 
 test("belfry.recheck evicts before a later event of the same transaction", async (t) => {

@@ -10,6 +10,7 @@ import { Backend, Status, event } from "../support/backend.js";
 import { newAuthority } from "../support/certificates.js";
 import { API_KEY, Cluster, failedStart } from "../support/cluster.js";
 import { file } from "../support/files.js";
+import { ALONE } from "../support/joined.js";
 import { expectMetric } from "../support/metrics.js";
 import { Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
@@ -203,7 +204,7 @@ test("PEM files may have a byte order mark and CRLF, and bad ones are named", as
   }
 });
 
-test("PostgreSQL is reached over TLS, with its certificate verified", async (t) => {
+test("PostgreSQL is reached over TLS, with its certificate verified", ALONE, async (t) => {
   const postgres = await Postgres.own(t);
   const admin = await postgres.connect();
   const leaf = authority.issue({ address: postgres.host });

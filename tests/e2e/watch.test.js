@@ -28,6 +28,7 @@ test("Watch streams every kind of event that starts after ready", async (t) => {
     0,
   );
   await backend.call("Publish", { topics: ["user:ada:authz"], binary: Buffer.from([255]) });
+  await arrived(watcher, 2);
   const client = await cluster.connect({ topics: ["room:a"] });
   await client.call("rt.publish", {
     topic: "room:a",

@@ -50,8 +50,8 @@ export class Cluster {
   }
 
   /** A broker and `gateways` gateways, which are stopped and checked when the test ends. */
-  static async start(t, { broker = {}, gateway = {}, gateways = 1, alone } = {}) {
-    const cluster = new Cluster({ alone });
+  static async start(t, { broker = {}, gateway = {}, gateways = 1 } = {}) {
+    const cluster = new Cluster();
     t.after(() => cluster.stop());
     await cluster.startBroker(broker);
     for (let i = 0; i < gateways; i++) await cluster.startGateway(gateway);
@@ -60,6 +60,15 @@ export class Cluster {
 
   get gateway() {
     return this.gateways[0];
+  }
+
+  /** The broker that backends publish through, which also does the leader's work. */
+  get publisher() {
+    return this.siblings?.publisher ?? this.broker;
+  }
+
+  restartPublisher() {
+    return this.siblings?.restartPublisher() ?? this.startBroker();
   }
 
   async #start(name, settings) {

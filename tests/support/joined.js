@@ -1,5 +1,6 @@
 // The suite's second run. Gateways link to the broker that a test starts, as ever, but it has two
-// siblings: backends publish through one, and make all their other calls to the other.
+// siblings: backends publish through one, and make their other calls to the other. Watchers
+// stay with the sockets.
 
 import assert from "node:assert/strict";
 import { after } from "node:test";
@@ -8,6 +9,9 @@ import { Nats } from "./nats.js";
 import { Postgres } from "./postgres.js";
 
 export const JOINED = process.env.BELFRY_TEST_JOINED === "1";
+
+/** The options of a test that is about a broker which works alone. */
+export const ALONE = { skip: JOINED && "it is about a single broker" };
 
 const [postgres, nats] = JOINED ? await Promise.all([Postgres.shared(), new Nats().start()]) : [];
 if (JOINED) after(() => nats.server.kill());
@@ -47,8 +51,13 @@ export class Siblings {
     return joining;
   }
 
+  async restartPublisher() {
+    const own = Object.fromEntries(JSON.parse(this.#settings));
+    this.publisher = await this.#cluster.addBroker({ ...own, LISTEN: this.publisher.address });
+  }
+
   route = (path) => {
-    if (path.includes(".Link/")) return this.#cluster.broker.address;
+    if (/\.Link\/|\/Watch/.test(path)) return this.#cluster.broker.address;
     return (/\/(Publish|Notify)/.test(path) ? this.publisher : this.revoker).address;
   };
 

@@ -11,11 +11,19 @@ export class Nats {
   address = `${this.host}:14222`;
   url = `nats://belfry:${NATS_PASSWORD}@${this.address}`;
 
-  /** `config` is more of the server's own, and `prefix` a command that runs it. */
-  constructor({ config = "", prefix = [], open = false } = {}) {
+  /**
+   * `config` is more of the server's own, and `prefix` a command that runs it. Unless it is `open`,
+   * it wants the password in `url`. With an `authority` it has TLS, with a certificate for
+   * `certified`, and wants one from clients.
+   */
+  constructor({ config = "", prefix = [], open = false, authority, certified = this.host } = {}) {
     this.prefix = prefix;
-    this.config = open ? "" : `authorization { user: belfry, password: "${NATS_PASSWORD}" }\n`;
-    this.config += config;
+    this.config = `${config}\n`;
+    if (!open) this.config += `authorization { user: belfry, password: "${NATS_PASSWORD}" }\n`;
+    if (!authority) return;
+    const { certFile, keyFile } = authority.issue({ address: certified });
+    this.config += `tls { cert_file: "${certFile}", key_file: "${keyFile}",
+                          ca_file: "${authority.certFile}", verify: true }\n`;
   }
 
   static own(t, options) {

@@ -14,6 +14,17 @@ mountPath: /etc/belfry
 # As in NAMESPACES_FILE: [{name: room, gate: signed_in, client_publish: true, presence: true}]
 namespaces: []
 
+# Several brokers, as in docs/scaling.md. The Secret then also needs NATS_URL.
+nats:
+  enabled: false
+  brokers: 3
+  # A Secret with user.creds, if NATS_URL has no password.
+  credsSecretName: ""
+  tls:
+    # A Secret with ca.crt, and with a client certificate also tls.crt and tls.key.
+    secretName: ""
+    clientCertificate: false
+
 broker:
   # Any of docs/settings.md, without the prefix: {MAX_EVENT_BYTES: 131072}
   settings: {}

@@ -63,7 +63,10 @@ const CALLS = {
     ),
     result: object(
       { subscribers: COUNT },
-      { delivery: object({ sent: COUNT, dropped: COUNT, gone: COUNT, unconfirmed: COUNT }) },
+      {
+        delivery: object({ sent: COUNT, dropped: COUNT, gone: COUNT, unconfirmed: COUNT }),
+        partial: BOOLEAN,
+      },
     ),
   },
   members: {

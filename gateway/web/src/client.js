@@ -120,7 +120,7 @@ export class MessageBusClient {
    * @param {`client-${string}`} event
    * @param {unknown} [data]
    * @param {{excludeSelf?: boolean, report?: boolean}} [options]
-   * @returns {Promise<{subscribers: number, delivery?: Delivery}>}
+   * @returns {Promise<{subscribers: number, delivery?: Delivery, partial?: boolean}>}
    */
   async publish(topic, event, data = {}, { excludeSelf, report } = {}) {
     const params = { topic, event, data, exclude_self: excludeSelf, report };

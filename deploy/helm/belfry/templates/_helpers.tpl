@@ -19,9 +19,19 @@ name: {{ include "belfry.name" . }}
 labels: {{- include "belfry.selector" . | nindent 2 }}
 {{- end }}
 
+{{- define "belfry.disruptionBudget" -}}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "belfry.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "belfry.selector" . | nindent 6 }}
+{{- end }}
+
 {{/*
 A pod. It takes root, program, settings (the chart's own, which the user's override), volumes
-(each mounted under its name), drainSeconds and annotations.
+(each mounted under its name), secretKeys, drainSeconds and annotations.
 */}}
 {{- define "belfry.pod" -}}
 {{- $values := .root.Values }}
@@ -63,7 +73,7 @@ spec:
       env:
         {{- $settings := set .settings "ADMIN_LISTEN" (printf "%s:%v" $values.bindAddress $own.ports.admin) }}
         {{- range $name, $value := $own.settings }}
-        {{- if has $name (list "API_KEYS" "GATEWAY_KEY" "DATABASE_URL" "AUTHORIZER_KEY" "JWT_SECRET") }}
+        {{- if has $name (list "API_KEYS" "GATEWAY_KEY" "DATABASE_URL" "NATS_URL" "AUTHORIZER_KEY" "JWT_SECRET") }}
         {{- fail (printf "%s is a secret: put it in the Secret, and list it in secretKeys" $name) }}
         {{- end }}
         {{- $_ := set $settings $name $value }}
@@ -82,7 +92,7 @@ spec:
           valueFrom:
             resourceFieldRef: { resource: limits.memory }
         {{- end }}
-        {{- range $own.secretKeys }}
+        {{- range .secretKeys }}
         - name: BELFRY_{{ . }}
           valueFrom:
             secretKeyRef: { name: {{ $values.secretName | quote }}, key: {{ . }} }

@@ -15,6 +15,24 @@
 {{- $_ := required "clientCertificates needs broker.tls.secretName" $broker.tls.secretName }}
 {{- $_ := set $settings "TLS_CLIENT_CA_FILE" (print $folder "/tls/ca.crt") }}
 {{- end }}
+{{- $nats := .Values.nats }}
+{{- $secretKeys := $broker.secretKeys }}
+{{- if $nats.enabled }}
+{{- $secretKeys = append $secretKeys "NATS_URL" | uniq }}
+{{- if $nats.credsSecretName }}
+{{- $volumes = append $volumes (dict "name" "nats-creds" "secret" (dict "secretName" $nats.credsSecretName)) }}
+{{- $_ := set $settings "NATS_CREDS_FILE" (print $folder "/nats-creds/user.creds") }}
+{{- end }}
+{{- if $nats.tls.secretName }}
+{{- $volumes = append $volumes (dict "name" "nats-tls" "secret" (dict "secretName" $nats.tls.secretName)) }}
+{{- $_ := set $settings "NATS_CA_FILE" (print $folder "/nats-tls/ca.crt") }}
+{{- end }}
+{{- if $nats.tls.clientCertificate }}
+{{- $_ := required "clientCertificate needs nats.tls.secretName" $nats.tls.secretName }}
+{{- $_ := set $settings "NATS_CERT_FILE" (print $folder "/nats-tls/tls.crt") }}
+{{- $_ := set $settings "NATS_KEY_FILE" (print $folder "/nats-tls/tls.key") }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "belfry.metadata" $who | nindent 2 }}
@@ -23,16 +41,28 @@ data:
 ---
 apiVersion: apps/v1
 kind: Deployment
+{{- if $nats.enabled }}
+metadata:
+  # Brokers with other namespaces wait for the old ones to end, which a rolling update never would.
+  # Under a new name, they replace them all at once.
+  name: {{ include "belfry.name" $who }}-{{ sha256sum $namespaces | trunc 6 }}
+  labels: {{- include "belfry.selector" $who | nindent 4 }}
+spec:
+  replicas: {{ $nats.brokers }}
+  strategy:
+    rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
+{{- else }}
 metadata: {{- include "belfry.metadata" $who | nindent 2 }}
 spec:
   replicas: 1
   # A second broker would wait for the first's lease, and so never become ready to replace it.
   strategy: { type: Recreate }
+{{- end }}
   selector:
     matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
   template:
     {{- include "belfry.pod" (dict "root" . "program" "broker" "settings" $settings "volumes" $volumes
-      "drainSeconds" (dig "DRAIN_SECONDS" 10 $broker.settings)
+      "secretKeys" $secretKeys "drainSeconds" (dig "DRAIN_SECONDS" 10 $broker.settings)
       "annotations" (dict "checksum/namespaces" (sha256sum $namespaces))) | nindent 4 }}
 ---
 apiVersion: v1
@@ -45,3 +75,7 @@ spec:
   ports:
     - { name: grpc, port: {{ $broker.ports.grpc }}, targetPort: grpc }
     - { name: http, port: {{ $broker.ports.http }}, targetPort: http }
+{{- if $nats.enabled }}
+---
+{{ include "belfry.disruptionBudget" $who }}
+{{- end }}

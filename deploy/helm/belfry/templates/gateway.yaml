@@ -35,7 +35,7 @@ spec:
     matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
   template:
     {{- include "belfry.pod" (dict "root" . "program" "gateway" "settings" $settings "volumes" $volumes
-      "drainSeconds" $drain "annotations" dict) | nindent 4 }}
+      "secretKeys" $gateway.secretKeys "drainSeconds" $drain "annotations" dict) | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
@@ -46,13 +46,7 @@ spec:
   ports:
     - { name: http, port: {{ ternary 443 80 (not (empty $gateway.tls.secretName)) }}, targetPort: http }
 ---
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "belfry.metadata" $who | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
+{{ include "belfry.disruptionBudget" $who }}
 {{- if $gateway.autoscaling.enabled }}
 ---
 apiVersion: autoscaling/v2
