@@ -73,6 +73,7 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
 
   void Pump() {
     if (ended_ || !hello_) return;
+    if (bus_.downlinks.Superseded(*hello_)) return End("it has linked to another broker");
     if (bus_.downlinks.Full(hello_->boot_id())) return End("its queue is full");
     if (writing_) return;
     if (auto message = bus_.downlinks.Take(hello_->boot_id())) Write(*std::move(message));
@@ -132,6 +133,7 @@ LinkService::LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus,
         v1::ProbeResponse load;
         load.set_linked(linked_.contains(call.request().boot_id()));
         load.set_gateways(linked_.size() - (load.linked() ? 1 : 0));
+        load.set_trouble(bus_.replicator.trouble());
         call.Answer(load);
       });
   api.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<Call> call) {

@@ -60,11 +60,13 @@ class Batch : public std::enable_shared_from_this<Batch> {
 
   void SpreadEvictions() {
     const int first = next_ - static_cast<int>(evictions_.size());
-    bus_.replicator.Spread(std::exchange(evictions_, {}),
-                           [this, self = shared_from_this(), first](const absl::Status& status) {
-                             for (int index = first; index < next_; ++index) Record(index, status);
-                             Submit(/*bytes=*/0);
-                           });
+    const auto go_on = [this, self = shared_from_this(), first](const absl::Status& status) {
+      // What follows an eviction must not reach those whom it has failed to evict.
+      if (!status.ok()) next_ = request_.publications_size();
+      for (int index = first; index < next_; ++index) Record(index, status);
+      Submit(/*bytes=*/0);
+    };
+    bus_.replicator.Spread(std::exchange(evictions_, {}), go_on);
   }
 
   void Record(int index, const absl::Status& status) {
@@ -120,6 +122,10 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
     const auto done = [this, self = shared_from_this(), batch](const auto& response) {
       if (!response.ok()) return;
       replies_.push_back(response->SerializeAsString());
+      if (!response->errors().empty() &&
+          response->errors().rbegin()->code() != grpc::StatusCode::INVALID_ARGUMENT) {
+        end_ = absl::UnavailableError("an authz_changed may not have reached every broker");
+      }
       // Deferred, so that the links are written first: subscribers wait for those.
       loop_.Defer([this, self] {
         stage_ = Stage::kIdle;

@@ -78,8 +78,11 @@ void CommandQueue::AskOtherBrokers(ConnectionId id, const std::shared_ptr<Pendin
   std::vector<Topic> topics;
   for (const Group::Step& step : pending->group.steps) {
     if (!step.command.has_subscribe() || !step.topic.ok()) continue;
-    // What can be refused at once is not worth their time.
-    if (step.permit || parts_.runner.AskGate(id, step).allowed()) topics.push_back(*step.topic);
+    // What can be refused at once is not worth their time. A refresh may yet make it an admin.
+    if (step.permit || step.topic->gate() == Gate::kAdmin ||
+        parts_.runner.AskGate(id, step).allowed()) {
+      topics.push_back(*step.topic);
+    }
   }
   if (topics.empty()) return;
   const auto take = [](const auto& asked, const auto& hold) { asked->group.holds.push_back(hold); };

@@ -61,6 +61,13 @@ bool Downlinks::Full(uint64_t gateway) const {
          (link.stalled() && link.queue.weight() > kMaxStalledWeight);
 }
 
+void Downlinks::Supersede(const v1::GatewayHello& hello) {
+  const auto found = links_.find(hello.boot_id());
+  if (found == links_.end()) return;
+  found->second.attempt_elsewhere = std::max(found->second.attempt_elsewhere, hello.attempt());
+  found->second.on_change();
+}
+
 Downlinks::Totals Downlinks::Backlog() const {
   Totals totals;
   for (const auto& [gateway, link] : links_) {

@@ -33,7 +33,8 @@ class Downlinks {
   static constexpr uint64_t kMaxStalledWeight = uint64_t{64} << 20;
   static constexpr size_t kMaxBytes = size_t{256} << 20;
 
-  // `on_change` is called when Take or Full may have a new answer. It must not call back in.
+  // `on_change` is called when Take, Full or Superseded may have a new answer. It must not call
+  // back in.
   void Add(uint64_t gateway, uint64_t window, std::function<void()> on_change);
   void Remove(uint64_t gateway);
 
@@ -47,6 +48,12 @@ class Downlinks {
   // The next ConnectResponse to write, if there is one and the window has room.
   std::optional<std::string> Take(uint64_t gateway);
   bool Full(uint64_t gateway) const;
+
+  // Another broker has had this hello. A link that began with an earlier one must be cut.
+  void Supersede(const v1::GatewayHello& hello);
+  bool Superseded(const v1::GatewayHello& hello) const {
+    return hello.attempt() < links_.at(hello.boot_id()).attempt_elsewhere;
+  }
 
   void Credit(uint64_t gateway, const v1::Credit& credit);
   void Tick();
@@ -70,6 +77,8 @@ class Downlinks {
     ItemQueue queue;
     uint64_t unfinished = 0;  // Taken and not yet credited.
     int idle_ticks = 0;       // With work to do and no progress.
+
+    uint64_t attempt_elsewhere = 0;
 
     bool stalled() const { return idle_ticks >= kStallTicks; }
   };

@@ -8,6 +8,7 @@ namespace belfry {
 void Hub::AddGateway(const v1::GatewayHello& hello, std::function<void()> on_change) {
   parts_.downlinks.Add(hello.boot_id(), hello.window(), std::move(on_change));
   parts_.receipts.AddGateway(hello.boot_id(), hello.workers());
+  parts_.replicator.TellLinked(hello);
 }
 
 void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1::Up>& item) {

@@ -68,6 +68,10 @@ v1::PublishResponse Publisher::Estimate(Draft& draft) {
 }
 
 void Publisher::Send(Draft& draft, const Report& report, Duration patience) {
+  if (const uint64_t origin = parts_.replicator.id(); origin != 0) {
+    draft.publication().set_origin(origin);
+    draft.publication().set_sequence(published_ + 1);
+  }
   if (!report) {
     Deliver(draft);
     return parts_.replicator.Forward(draft, patience, nullptr);

@@ -34,11 +34,16 @@ class Replicator {
 
   virtual ~Replicator() = default;
 
-  virtual bool joined() const { return false; }
+  // 0 for a broker that works alone.
+  virtual uint64_t id() const { return 0; }
+  bool joined() const { return id() != 0; }
   // Whether this is the broker that does the work which only one may do.
   virtual bool leads() const { return true; }
   // Unavailable while this broker must take no publication. For any thread.
   virtual absl::Status Readiness() const { return absl::OkStatus(); }
+  // As in ProbeResponse.
+  virtual uint32_t trouble() const { return 0; }
+  virtual void TellLinked(const v1::GatewayHello&) {}
 
   // What this broker wants.
 

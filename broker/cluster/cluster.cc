@@ -13,6 +13,9 @@ using Lane = Mesh::Lane;
 
 // How long a new broker waits for its peers before it serves without them.
 constexpr int kStartTicks = 30;
+// Without NATS, it waits only until they have read of its lease.
+constexpr int kNoticedTicks = 4;
+constexpr std::chrono::seconds kApartAfter{2};
 // A peer waits up to kAnswerTime for a gateway.
 constexpr Duration kQueryPatience = kAnswerTime + std::chrono::seconds(1);
 
@@ -45,6 +48,7 @@ Cluster::Cluster(NatsOptions nats, const DatabaseSource& database, Loop& loop, B
       log_(database, loop, bus, holder_,
            {[this](const std::vector<BrokerId>& leased) {
               mesh_.SetLeased(leased);
+              if (!serving_) mesh_.ForgetStrangers();
               has_roster_ = true;
               ReviewReadiness();
             },
@@ -80,9 +84,25 @@ Lease::Sharing Cluster::Sharing() {
     if (!std::exchange(started_, true)) Start();
     log_.OnLeased(end);
   };
-  return {holder_, bus_.rules.topics.DescribeNamespaces(),
-          std::bind_front(&RemovalLog::Prepare, &log_), std::bind_front(&RemovalLog::Record, &log_),
-          leased};
+  return {
+      .holder = holder_,
+      .terms = bus_.rules.topics.DescribeNamespaces(),
+      // A broker that NATS refuses must end without a lease, or its peers would announce a gap.
+      .hindrance =
+          [this] {
+            ReviewNats();
+            return nats_.connected() || apart_ ? absl::OkStatus()
+                                               : absl::UnavailableError("connecting to NATS");
+          },
+      .taking = [this](Transaction& tx) { log_.Prepare(tx, apart_); },
+      .renewing = [this](Transaction& tx) { log_.Record(tx, apart_); },
+      .held = leased,
+  };
+}
+
+void Cluster::ReviewNats() {
+  if (nats_.connected()) connected_at_ = Clock::now();
+  apart_ = Clock::now() - connected_at_ > kApartAfter;
 }
 
 void Cluster::Start() {
@@ -95,6 +115,7 @@ void Cluster::Start() {
 void Cluster::Tick() {
   mesh_.Tick();
   interests_.Tick();
+  ReviewNats();
   start_ticks_ += serving_ ? 0 : 1;
   ReviewReadiness();
   const size_t reachable = mesh_.OpenPeers().size();
@@ -106,9 +127,10 @@ void Cluster::Tick() {
 }
 
 void Cluster::ReviewReadiness() {
-  if (has_roster_ && ((mesh_.whole() && nats_.connected()) || start_ticks_ >= kStartTicks)) {
+  if (has_roster_ && (mesh_.whole() || start_ticks_ >= (apart_ ? kNoticedTicks : kStartTicks)))
     serving_ = true;
-  }
+  if (serving_ && !log_.sighted() && mesh_.OpenPeers().empty()) unheard_of_ = true;
+  if (log_.sighted() && std::exchange(unheard_of_, false)) OnMissed();
   // The others are about to forget it, and could not tell if it then lost an event.
   const bool isolated =
       !log_.sighted() && mesh_.last_heard() < Clock::now() - Mesh::kSilentTicks * Mesh::kTick;
@@ -196,6 +218,12 @@ void Cluster::TellMembers(const std::string& topic) {
   loop_.Defer([this, topic] { SendToWanting({TopicKind::kNamespaced, topic}, RoomItem(topic)); });
 }
 
+void Cluster::TellLinked(const v1::GatewayHello& hello) {
+  v1::PeerItem item;
+  *item.mutable_linked() = hello;
+  Broadcast(item);
+}
+
 void Cluster::TellGranted() {
   if (std::exchange(grant_untold_, true)) return;
   loop_.Defer([this] {
@@ -261,6 +289,10 @@ void Cluster::OnItem(BrokerId peer, v1::PeerItem& item) {
       return OnWants(peer, item.wants());
     case v1::PeerItem::kConfirmed:
       return OnConfirmed(peer, item.confirmed());
+    case v1::PeerItem::kRoomsSent:
+      return interests_.OnRoomsSent(peer, item.rooms_sent());
+    case v1::PeerItem::kLinked:
+      return bus_.downlinks.Supersede(item.linked());
     case v1::PeerItem::kRoom:
       if (interests_.HasRoom(item.room().topic())) bus_.membership.OnRemoteRoom(peer, item.room());
       return;
@@ -311,9 +343,10 @@ void Cluster::OnWants(BrokerId peer, const v1::Wants& wants) {
   item.mutable_confirmed()->set_id(wants.id());
   item.mutable_confirmed()->set_complete(wants.complete());
   item.mutable_confirmed()->set_missed(wants.complete() && serving_);
-  // A subscriber must find the members there already.
-  const bool after_rooms = !wants.complete() && !wants.rooms().empty();
-  mesh_.Send(peer, after_rooms ? Lane::kEvents : Lane::kControl, item);
+  mesh_.Send(peer, Lane::kControl, item);
+  if (wants.id() == 0 || wants.rooms().empty()) return;
+  item.set_rooms_sent(wants.id());
+  mesh_.Send(peer, Lane::kEvents, item);
 }
 
 void Cluster::OnConfirmed(BrokerId peer, const v1::WantsConfirmed& confirmed) {

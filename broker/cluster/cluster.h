@@ -28,9 +28,11 @@ class Cluster final : public Replicator, Mesh::Listener {
   // After the loop has stopped. If it has `drained`, its peers need announce no gap.
   void Close(bool drained);
 
-  bool joined() const override { return true; }
+  uint64_t id() const override { return id_; }
   bool leads() const override { return serving_ && log_.leads(); }
   absl::Status Readiness() const override;
+  uint32_t trouble() const override { return (apart_ ? 2 : 0) + (log_.sighted() ? 0 : 1); }
+  void TellLinked(const v1::GatewayHello& hello) override;
 
   void Want(const std::vector<Topic>& topics, Use use,
             const std::function<void(Hold)>& ready) override;
@@ -67,6 +69,7 @@ class Cluster final : public Replicator, Mesh::Listener {
 
   void Start();
   void Tick();
+  void ReviewNats();
   void ReviewReadiness();
   void OnPublication(BrokerId peer, v1::PeerItem& item);
   void OnWants(BrokerId peer, const v1::Wants& wants);
@@ -97,6 +100,10 @@ class Cluster final : public Replicator, Mesh::Listener {
   int start_ticks_ = 0;
   std::atomic<bool> serving_ = false;
   std::atomic<bool> isolated_ = false;
+  Time connected_at_ = Clock::now();  // When it last had NATS, or started.
+  std::atomic<bool> apart_ = false;   // It has been without NATS for some time.
+  bool unheard_of_ =
+      false;  // It has had neither lease nor peer, so a newcomer could not know of it.
   bool events_submitted_ = false;
   bool grant_untold_ = false;
 

@@ -7,7 +7,9 @@
 namespace belfry {
 namespace {
 
-constexpr int kWaitTicks = 5;
+constexpr int kConfirmationTicks = 5;
+// Members come behind events, which wait while a gateway here is at capacity.
+constexpr int kMembersTicks = 40;
 constexpr int kKeysPerItem = 30'000;
 constexpr int kRoomsPerItem = 1000;
 constexpr uint32_t kSampledTopics = 20'000;
@@ -66,15 +68,16 @@ void Interests::Await(const std::vector<Topic>& topics, Use use, std::function<v
   const auto count_down = [open, ready = std::move(ready)] {
     if (--*open == 0) ready();
   };
-  uint64_t last_id = 0;
   for (const Topic& topic : topics) {
     const auto found = request_of_.find(KeyOf(topic, use));
     if (found == request_of_.end()) continue;
     Request& request = requests_.at(found->second);
     request.topics.push_back(topic);
-    if (request.overdue || std::exchange(last_id, found->second) == found->second) continue;
-    ++*open;
-    request.waiters.emplace_back(count_down);
+    for (Debt* debt : {&request.confirmation, &request.members}) {
+      if (debt->overdue || (debt == &request.members && !topic.space.presence)) continue;
+      ++*open;
+      debt->waiters.emplace_back(count_down);
+    }
   }
   count_down();
 }
@@ -97,15 +100,17 @@ void Interests::Flush() {
   if (request != requests_.end()) wants.set_id(next_id_++);
   for (const BrokerId peer : mesh_.OpenPeers()) {
     mesh_.Send(peer, Mesh::Lane::kControl, item);
-    if (wants.id() != 0) request->second.unconfirmed.insert(peer);
+    if (wants.id() == 0) continue;
+    request->second.confirmation.peers.insert(peer);
+    if (!wants.rooms().empty()) request->second.members.peers.insert(peer);
   }
   if (wants.id() != 0) Review(wants.id());
 }
 
 void Interests::OnConfirmed(BrokerId peer, uint64_t id) {
   const auto found = requests_.find(id);
-  if (found == requests_.end() || found->second.unconfirmed.erase(peer) == 0) return;
-  if (found->second.overdue) {
+  if (found == requests_.end() || found->second.confirmation.peers.erase(peer) == 0) return;
+  if (found->second.confirmation.overdue) {
     StringSet told;
     for (const Topic& topic : found->second.topics) {
       if (told.insert(topic.name).second) hooks_.missed(topic);
@@ -114,15 +119,25 @@ void Interests::OnConfirmed(BrokerId peer, uint64_t id) {
   Review(id);
 }
 
+// Late members need no notice here, since a change in the list is announced.
+void Interests::OnRoomsSent(BrokerId peer, uint64_t id) {
+  const auto found = requests_.find(id);
+  if (found != requests_.end() && found->second.members.peers.erase(peer) > 0) Review(id);
+}
+
 void Interests::Review(uint64_t id) {
   const auto found = requests_.find(id);
   if (found == requests_.end() || id == next_id_) return;
   Request& request = found->second;
   const auto lively = [this](BrokerId peer) { return mesh_.Lively(peer); };
-  if (request.ticks < kWaitTicks && std::ranges::any_of(request.unconfirmed, lively)) return;
-  request.overdue = true;
-  const std::vector<std::function<void()>> waiters = std::exchange(request.waiters, {});
-  if (request.unconfirmed.empty()) {
+  std::vector<std::function<void()>> waiters;
+  for (const auto& [debt, limit] : {std::pair(&request.confirmation, kConfirmationTicks),
+                                    std::pair(&request.members, kMembersTicks)}) {
+    if (request.ticks < limit && std::ranges::any_of(debt->peers, lively)) continue;
+    debt->overdue = true;
+    std::ranges::move(std::exchange(debt->waiters, {}), std::back_inserter(waiters));
+  }
+  if (request.confirmation.peers.empty() && request.members.peers.empty()) {
     for (const uint64_t key : request.keys) {
       const auto owner = request_of_.find(key);
       if (owner != request_of_.end() && owner->second == id) request_of_.erase(owner);
@@ -136,7 +151,7 @@ void Interests::Tick() {
   std::vector<uint64_t> ids;
   for (auto& [id, request] : requests_) {
     ++request.ticks;
-    if (!request.overdue || request.unconfirmed.empty()) ids.push_back(id);
+    ids.push_back(id);
   }
   for (const uint64_t id : ids) Review(id);
 }
@@ -185,7 +200,10 @@ void Interests::OnOpened(BrokerId peer) {
 // What it has not confirmed is covered by the gap that follows a lost session.
 void Interests::OnClosed(BrokerId peer) {
   peers_.erase(peer);
-  for (auto& [id, request] : requests_) request.unconfirmed.erase(peer);
+  for (auto& [id, request] : requests_) {
+    request.confirmation.peers.erase(peer);
+    request.members.peers.erase(peer);
+  }
 }
 
 void Interests::OnWants(BrokerId peer, const v1::Wants& wants) {

@@ -32,7 +32,7 @@ class Interests {
   void Retain(const Topic& topic, Use use);
   void Release(const Topic& topic, Use use);
   // For topics that are retained. Calls `ready` once every lively peer has confirmed them, or after
-  // half a second.
+  // half a second. For a presence topic it also waits, a few seconds at most, for their members.
   void Await(const std::vector<Topic>& topics, Use use, std::function<void()> ready);
   bool HasRoom(std::string_view topic) const { return rooms_.contains(topic); }
   // Counts the subscribed topics that no peer with an id below `self` has.
@@ -55,20 +55,26 @@ class Interests {
   void OnClosed(BrokerId peer);
   void OnWants(BrokerId peer, const v1::Wants& wants);
   void OnConfirmed(BrokerId peer, uint64_t id);
+  void OnRoomsSent(BrokerId peer, uint64_t id);
   // Call every Mesh::kTick.
   void Tick();
   // Drops those who wait.
   void Clear() { requests_.clear(); }
 
  private:
-  // Keys that have been added together, and that some peer has yet to confirm.
+  // An answer that peers owe, and those who wait for it.
+  struct Debt {
+    absl::flat_hash_set<BrokerId> peers;
+    std::vector<std::function<void()>> waiters;
+    bool overdue = false;  // Its waiters have gone ahead.
+  };
+  // Keys that have been added together, and that some peer has yet to answer.
   struct Request {
     std::vector<uint64_t> keys;
-    absl::flat_hash_set<BrokerId> unconfirmed;
     std::vector<Topic> topics;  // Those that anybody has waited for.
-    std::vector<std::function<void()>> waiters;
+    Debt confirmation;
+    Debt members;
     int ticks = 0;
-    bool overdue = false;  // Its waiters have gone ahead.
   };
 
   void Changed(uint64_t key);

@@ -44,6 +44,13 @@ void Mesh::SetLeased(const std::vector<BrokerId>& brokers) {
   }
 }
 
+void Mesh::ForgetStrangers() {
+  std::erase_if(peers_, [](const auto& entry) {
+    return !entry.second.leased && !entry.second.session.heard;
+  });
+  Review();
+}
+
 void Mesh::Meet(BrokerId broker) {
   if (broker != self_) Find(broker);
 }

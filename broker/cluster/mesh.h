@@ -52,6 +52,8 @@ class Mesh {
 
   // The brokers that hold a lease now.
   void SetLeased(const std::vector<BrokerId>& brokers);
+  // Forgets, without a notice, those that have neither a lease nor been heard.
+  void ForgetStrangers();
   // A broker that somebody has named.
   void Meet(BrokerId broker);
   void Receive(const std::string& envelope);

@@ -59,14 +59,16 @@ void RemovalLog::Stop() {
 
 // The lease.
 
-void RemovalLog::Prepare(Transaction& tx) {
+void RemovalLog::Prepare(Transaction& tx, bool apart) {
   applied_ = tx.Query("SELECT number FROM belfry.last_removal FOR SHARE").front().Integer(0);
-  Record(tx);
+  Record(tx, apart);
 }
 
-void RemovalLog::Record(Transaction& tx) const {
-  tx.Query("UPDATE belfry.lease SET applied = $2 WHERE holder = $1 AND applied <> $2", holder_,
-           applied_.load());
+void RemovalLog::Record(Transaction& tx, bool apart) const {
+  tx.Query(R"(
+      UPDATE belfry.lease SET applied = $2, apart = $3
+      WHERE holder = $1 AND (applied, apart) <> ($2, $3))",
+           holder_, applied_.load(), apart);
 }
 
 void RemovalLog::OnLeased(Time end) {
@@ -155,7 +157,7 @@ RemovalLog::Reading RemovalLog::Fetch(Transaction& tx, uint64_t after) const {
   const Rows holders = tx.Query(R"(
       SELECT number, holder, applied
       FROM belfry.last_removal LEFT JOIN belfry.lease ON expires_at >= clock_timestamp()
-      ORDER BY held_since, holder)");
+      ORDER BY apart, held_since, holder)");
   reading.through = reading.last = holders.front().Integer(0);
   for (const Rows::Row row : holders) {
     if (row.IsNull(1)) continue;

@@ -29,9 +29,10 @@ class RemovalLog {
   // `holder` is that of this broker's lease.
   RemovalLog(const DatabaseSource& source, Loop& loop, Bus& bus, std::string holder, Hooks hooks);
 
-  // For the transactions that take the lease and that renew it.
-  void Prepare(Transaction& tx);
-  void Record(Transaction& tx) const;
+  // For the transactions that take the lease and that renew it. A broker that is `apart` has no
+  // NATS.
+  void Prepare(Transaction& tx, bool apart);
+  void Record(Transaction& tx, bool apart) const;
   // The lease cannot run out before `end`.
   void OnLeased(Time end);
 
@@ -45,7 +46,7 @@ class RemovalLog {
 
   // Whether it has its lease, and has caught up since it last lost it.
   bool sighted() const { return sighted_; }
-  // Whether it has also held the lease for longer than any other broker.
+  // Whether it has also held the lease for longer than any other broker, those apart aside.
   bool leads() const { return sighted_ && eldest_; }
 
   void Stop();

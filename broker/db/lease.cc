@@ -53,13 +53,15 @@ std::string Lease::Take(Transaction& tx) {
   // A newer broker may have come and gone during the wait. Its lock also makes brokers take turns.
   Migrate(tx);
   const std::optional<std::string> terms = sharing_ ? std::optional(sharing_->terms) : std::nullopt;
-  // A broker whose row is gone exits.
+  // A broker whose row is gone exits, so none is deleted while a live one bars the way.
   tx.Query(R"(
-      DELETE FROM belfry.lease WHERE expires_at < clock_timestamp() AND (terms = $1) IS NOT TRUE)",
+      DELETE FROM belfry.lease WHERE expires_at < clock_timestamp() AND (terms = $1) IS NOT TRUE
+        AND NOT EXISTS (SELECT FROM belfry.lease
+                        WHERE expires_at >= clock_timestamp() AND (terms = $1) IS NOT TRUE))",
            terms);
   const Rows rivals = tx.Query(R"(
       SELECT holder_name, terms FROM belfry.lease WHERE holder <> $1 AND (terms = $2) IS NOT TRUE
-      ORDER BY held_since)",
+      ORDER BY expires_at < clock_timestamp(), held_since)",
                                id_, terms);
   if (!rivals.empty()) {
     const bool joined = !rivals.front().IsNull(1);
@@ -82,6 +84,9 @@ std::string Lease::Take(Transaction& tx) {
 }
 
 void Lease::Acquire() {
+  if (const absl::Status clear = sharing_ ? sharing_->hindrance() : absl::OkStatus(); !clear.ok()) {
+    return Wait(clear, &Lease::Acquire);
+  }
   const auto on_end = [this, asked = Clock::now()](const absl::StatusOr<std::string>& obstacle) {
     if (!obstacle.ok() && !absl::IsUnavailable(obstacle.status())) {
       return hooks_.fatal(SettingError("DATABASE_URL", Std(obstacle.status().message())));

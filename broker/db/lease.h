@@ -30,6 +30,8 @@ class Lease {
   struct Sharing {
     std::string holder;  // A UUID.
     std::string terms;
+    // While this fails, the lease is not taken.
+    std::function<absl::Status()> hindrance;
     // These run in the transaction that takes the lease, and in each that renews it.
     std::function<void(Transaction&)> taking;
     std::function<void(Transaction&)> renewing;

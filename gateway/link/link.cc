@@ -67,6 +67,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     hello.set_version(std::string(Version()));
     hello.add_features(std::string(kJoinedFeature));
     hello.set_boot_id(link_.options_.boot_id);
+    hello.set_attempt(++link_.attempts_);
     hello.set_window(kWindow);
     hello.set_max_connections_per_user(link_.options_.max_connections_per_user);
     hello.set_workers(link_.listeners_.size());
@@ -255,19 +256,19 @@ void Link::LookAroundLater() {
     LookAroundLater();
     if (!joined_ || !attempt_ || attempt_->calls() == nullptr) return;
     scout_.Search([this](const absl::StatusOr<Scout::Found>& other) {
-      if (other.ok() && !other->load.linked()) MoveIfCrowded(*other);
+      if (other.ok() && !other->load.linked()) MoveIfBetter(*other);
     });
   });
 }
 
-void Link::MoveIfCrowded(const Scout::Found& other) {
+void Link::MoveIfBetter(const Scout::Found& other) {
   v1::ProbeRequest request;
   request.set_boot_id(options_.boot_id);
   const auto decide = [this, other, asked = std::weak_ptr(attempt_)](const auto& own) {
-    if (!own.ok() || (*own)->gateways() <= other.load.gateways()) return;
+    if (!own.ok() || Scout::Rank(**own) <= Scout::Rank(other.load)) return;
     if (!attempt_ || asked.lock() != attempt_) return;
     moving_to_ = other;
-    attempt_->Cancel("moving to one with fewer gateways");
+    attempt_->Cancel("moving to one that is healthier or less busy");
   };
   attempt_->calls()->Call<v1::ProbeResponse>("/belfry.v1.Link/Probe", request, kJoinedSilence,
                                              decide);

@@ -19,7 +19,7 @@
 namespace belfry {
 
 // The gateway's stream to its broker, kept up by a thread of its own. Of several brokers it takes
-// the one with the fewest gateways, and moves when its own has at least two more than another.
+// the best that Scout finds, and moves when another is better than its own.
 class Link {
  public:
   // How long sockets, and the gateway's readiness, outlast a broker.
@@ -77,7 +77,7 @@ class Link {
   void Connect();
   void Begin(const Scout::Found& broker);
   void LookAroundLater();
-  void MoveIfCrowded(const Scout::Found& other);
+  void MoveIfBetter(const Scout::Found& other);
   void OnEnded(bool was_linked, const std::string& why);
   void Retry(const std::string& failure);
   void Announce(const Event& event) const;
@@ -85,6 +85,7 @@ class Link {
   Options options_;
   std::vector<Listener> listeners_;
   std::shared_ptr<Attempt> attempt_;
+  uint64_t attempts_ = 0;
   uint64_t epoch_ = 0;
   Duration backoff_{};
   std::string last_failure_;

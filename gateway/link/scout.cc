@@ -68,7 +68,7 @@ void Scout::Finish() {
   }
   // Gateways that search at the same moment must not all choose the same one.
   std::ranges::shuffle(found, absl::BitGen());
-  search->done(std::ranges::min(found, {}, [](const Found& one) { return one.load.gateways(); }));
+  search->done(std::ranges::min(found, {}, [](const Found& one) { return Rank(one.load); }));
 }
 
 }  // namespace belfry

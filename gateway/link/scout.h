@@ -11,7 +11,7 @@
 
 namespace belfry {
 
-// Finds the broker with the fewest gateways among those that serve. One address may stand for many
+// Finds the broker with the fewest gateways among the healthiest. One address may stand for many
 // brokers, as a Kubernetes Service does, so the result is the very connection that was answered on.
 class Scout {
  public:
@@ -25,6 +25,11 @@ class Scout {
   using Done = std::function<void(absl::StatusOr<Found>)>;
 
   Scout(Loop& loop, std::vector<std::string> targets, Dial dial, std::string key, uint64_t boot_id);
+
+  // Lower is better.
+  static std::pair<uint32_t, uint32_t> Rank(const v1::ProbeResponse& load) {
+    return {load.trouble(), load.gateways()};
+  }
 
   // Calls `done` once, unless another search begins first or this one is cancelled.
   void Search(Done done);

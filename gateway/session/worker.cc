@@ -231,6 +231,11 @@ bool Worker::Take(const Link::Items& items, Now now) {
 }
 
 bool Worker::Publish(const v1::Publication& publication, v1::Receipt* receipt) {
+  if (publication.origin() != 0 && next_topic_ == 0) {
+    uint64_t& newest = newest_from_[publication.origin()];
+    if (publication.sequence() <= newest) return true;
+    newest = publication.sequence();
+  }
   Connection* excluded = nullptr;
   if (publication.excluded_gateway() == options_.session.boot_id) {
     const auto found = connections_.find(publication.excluded_connection());

@@ -111,10 +111,11 @@ class Worker {
   Pacer pacer_;
 
   std::deque<Link::Event> incoming_;
-  int next_item_ = 0;                 // In the first of `incoming_`.
-  int next_topic_ = 0;                // In that item.
-  std::deque<v1::Receipt> receipts_;  // To send after the next flush.
-  bool receipt_unfinished_ = false;   // The last of them is for an item that is partly done.
+  int next_item_ = 0;                                    // In the first of `incoming_`.
+  int next_topic_ = 0;                                   // In that item.
+  absl::flat_hash_map<uint64_t, uint64_t> newest_from_;  // Sequences, by origin.
+  std::deque<v1::Receipt> receipts_;                     // To send after the next flush.
+  bool receipt_unfinished_ = false;  // The last of them is for an item that is partly done.
   uint64_t epoch_ = 0;
   std::optional<v1::BrokerHello> broker_;
 

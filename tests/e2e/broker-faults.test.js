@@ -6,11 +6,13 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { accessOf } from "../support/access.js";
 import { Status, event } from "../support/backend.js";
+import { request } from "../support/client.js";
 import { Fleet, assertNoSilentLoss } from "../support/fleet.js";
 import { expectMetric } from "../support/metrics.js";
 import { Nats } from "../support/nats.js";
 import { Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
+import { Relay } from "../support/relay.js";
 import { Source, range } from "../support/traffic.js";
 
 const postgres = await Postgres.shared();
@@ -255,4 +257,104 @@ test("a subscribe does not wait long for a broker, whose late word causes a gap"
   await client.awaitPushed("rt.gap");
   await client.sync();
   assert.deepEqual(client.pushed("rt.gap"), [{ topic: "news:new", reason: "broker_unavailable" }]);
+});
+
+test("a gateway that moves to a broker which lags gets nothing twice", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { relays: true });
+  const [a, b, c] = fleet.brokers;
+  await fleet.connect({ gateway: c.gateway, gaps: true, topics: ["news:a"] });
+  const paths = [await Relay.start(t, b.address), await Relay.start(t, c.address)];
+  paths[1].cut();
+  const gateway = await fleet.startGateway({ BROKER: paths.map((it) => it.address).join(",") });
+  const client = await fleet.connect({ gateway, gaps: true, topics: ["news:a"] });
+  const source = new Source(a.backend, ["news:a"]);
+  c.natsPath.freeze();
+  await source.send(10);
+  await client.awaitEvents(10);
+  paths[1].mend();
+  paths[0].cut();
+  await client.awaitPushed("rt.gap", 3);
+  c.natsPath.mend();
+  await source.during(() => client.awaitEvents(21), 1);
+  await assertNoSilentLoss(client, "news:a", source.sent);
+});
+
+test("nothing follows an authz_changed that could not be spread", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { size: 2, relays: true });
+  const [a, b] = fleet.brokers;
+  const folder = await accessOf(a).put({ owner: "eve" });
+  const eve = await fleet.connect({ gateway: b.gateway, user: "eve", topics: [folder] });
+  a.databasePath.cut();
+  const evict = event("user:eve:authz", { affected_resources: [folder] }, "authz_changed");
+  const stream = a.backend.stream();
+  const first = stream.send({ publications: [event(folder, "before"), evict, event(folder)] });
+  await assert.rejects(stream.send({ publications: [event(folder)] }), {
+    code: Status.UNAVAILABLE,
+  });
+  assert.deepEqual(
+    (await first).errors.map(({ index, code }) => [index, code]),
+    [
+      [1, 14],
+      [2, 14],
+    ],
+  );
+  await a.backend.call("Publish", { ...event(folder, "end"), report: true });
+  assert.deepEqual(
+    (await eve.awaitEvents(2)).map(({ data }) => data),
+    ["before", "end"],
+  );
+});
+
+test("a subscribe that a refresh has just allowed waits for the other brokers too", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { size: 2, relays: true });
+  const [a, b] = fleet.brokers;
+  const client = await fleet.connect({ gateway: b.gateway, gaps: true, claims: { role: "" } });
+  const { ticket } = await b.backend.call("MintTicket", { user: "ada", admin: true });
+  b.natsPath.freeze();
+  await client.exchange([
+    request(1, "rt.refresh", { ticket }),
+    request(2, "rt.subscribe", { topic: "job:a" }),
+  ]);
+  await a.backend.publish("job:a", { n: 0 });
+  b.natsPath.mend();
+  await assertNoSilentLoss(client, "job:a", 1);
+});
+
+test("gateways and the SQL functions leave a broker that has no NATS", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { size: 2, relays: true, pinned: false });
+  const [eldest, other] = fleet.brokers;
+  for (let i = 0; i < 2; i++) await fleet.startGateway({ BROKER: fleet.addresses });
+  eldest.natsPath.cut();
+  const moved = () => fleet.gateways.every((gateway) => fleet.brokerOf(gateway) === other);
+  await eventually(moved, "the gateways to move", 20_000);
+  const apart = async () =>
+    (await fleet.database.sql("SELECT FROM belfry.lease WHERE apart")).length;
+  await eventually(apart, "the lease to say so");
+  await sleep(500);
+  const client = await fleet.connect({ gaps: true, topics: ["news:a"] });
+  await fleet.database.sql("SELECT belfry.publish('news:a', 'e')");
+  await client.awaitEvents(1);
+});
+
+test("a broker forgets at once a gateway that has moved behind its back", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { size: 2, pinned: false });
+  const paths = await Promise.all(fleet.brokers.map(({ address }) => Relay.start(t, address)));
+  const gateway = await fleet.startGateway({ BROKER: paths.map((it) => it.address).join(",") });
+  const old = paths.findIndex(({ address }) => gateway.log.includes(`broker at ${address}\n`));
+  paths[old].freeze();
+  await fleet.brokers[old].logged(/unlinked: it has linked to another broker/);
+});
+
+test("a lone broker that was out of everybody's sight announces a gap", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { size: 1, relays: true });
+  const [a] = fleet.brokers;
+  const client = await fleet.connect({ gaps: true, topics: ["news:a"] });
+  a.databasePath.cut();
+  await a.logged(/the lease has run out/);
+  await sleep(400);
+  const visitor = await fleet.join();
+  await visitor.backend.publish("news:a", { n: 0 });
+  await visitor.kill("SIGTERM");
+  a.databasePath.mend();
+  await assertNoSilentLoss(client, "news:a", 1);
 });

@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { accessOf } from "../support/access.js";
 import { event } from "../support/backend.js";
 import { token } from "../support/cluster.js";
@@ -173,7 +174,8 @@ test("an event larger than NATS allows arrives whole", async (t) => {
 });
 
 test("brokers that flood each other are slowed, and lose nothing", async (t) => {
-  const fleet = await Fleet.start(t, postgres, { size: 2 });
+  // The readers share this thread with the publishers, and so pause now and then.
+  const fleet = await Fleet.start(t, postgres, { size: 2, gateway: { MAILBOX_BYTES: 64 << 20 } });
   const readers = [];
   for (const [i, { gateway }] of fleet.brokers.entries()) {
     readers.push(follow(await fleet.connect({ gateway, topics: [`news:${i}`] })));
@@ -223,4 +225,29 @@ test("the log holds only removals, and only until all have applied them", async 
   assert.deepEqual(await fleet.database.sql("TABLE belfry.last_removal"), [{ number: 1 }]);
   const empty = async () => (await fleet.database.sql("TABLE belfry.removals")).length === 0;
   await eventually(empty, "the log to be pruned", 25_000);
+});
+
+test("a backlog from another broker delays a room's first member, and causes no gap", async (t) => {
+  const fleet = await Fleet.start(t, postgres, { size: 2 });
+  const [a, b] = fleet.brokers;
+  await fleet.connect({ gateway: a.gateway, user: "bob", topics: ["room:a"] });
+  const client = await fleet.connect({ gateway: b.gateway, gaps: true });
+  // A gateway that says that it is working, and finishes nothing.
+  fleet.broker = b;
+  const link = fleet.fakeGateway([
+    { connection: 1, open: { verified: { user: "eve" } } },
+    { connection: 1, commands: { commands: [{ topic: "news:a", subscribe: {} }] } },
+  ]);
+  const beat = setInterval(() => link.write({ items: [{ credit: { working: true } }] }), 100);
+  t.after(() => clearInterval(beat));
+  await fleet.expectStats({ subscriptions: 2 });
+  await new Source(a.backend, ["news:a"], 20_000).send(90);
+  await expectMetric(b, "belfry_broker_publishers_held", 1);
+  const subscribed = client.subscribe("room:a");
+  await sleep(1000);
+  clearInterval(beat);
+  link.cancel();
+  await subscribed;
+  assert.equal((await client.call("rt.members", { topic: "room:a" })).count, 2);
+  assert.deepEqual(client.pushed("rt.gap"), []);
 });

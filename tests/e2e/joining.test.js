@@ -108,6 +108,13 @@ test("brokers that do not match wait for each other, and say why", async (t) => 
   await (await waits(other, /which has other namespaces/)).kill("SIGTERM");
   const alone = await waits({ NATS_URL: "" }, /which has NATS_URL/);
 
+  // One that only waits takes nobody's place.
+  fleet.brokers[1].signal("SIGSTOP");
+  await fleet.brokers[0].logged(/is gone/);
+  await sleep(500);
+  fleet.brokers[1].signal("SIGCONT");
+  await fleet.brokers[1].logged(/the lease is back/);
+
   await fleet.brokers[0].kill("SIGTERM");
   fleet.brokers[1].signal("SIGSTOP");
   await alone.logged(/and serving/);
@@ -134,6 +141,7 @@ test("a broker that comes and goes cleanly costs the others' sockets nothing", a
   await source.send(2000);
   assert.equal(await visitor.kill("SIGTERM"), 0);
   await reader.reaches(2000);
+  await assertRefused({ ...fleet.settings, NATS_URL: `nats://${fleet.nats.address}` }, /NATS_URL/);
   await sleep(3500);
   await reader.client.sync();
   assert.deepEqual([reader.skips, reader.client.closure], [0, undefined]);

@@ -15,7 +15,11 @@ export class Fleet extends Cluster {
    * Without `nats`, it has a server of its own. With `relays`, each broker's `natsPath` and
    * `databasePath` can be cut. Each `gateway` links to its broker alone, unless `pinned` is false.
    */
-  static async start(t, postgres, { size = 3, pinned = true, settings, relays, nats } = {}) {
+  static async start(
+    t,
+    postgres,
+    { size = 3, pinned = true, settings, gateway, relays, nats } = {},
+  ) {
     const fleet = new Fleet({ alone: true });
     t.after(() => fleet.stop());
     const database = await postgres.newDatabase();
@@ -36,7 +40,7 @@ export class Fleet extends Cluster {
         own.DATABASE_URL = postgres.url(database.name, paths.databasePath);
       }
       const broker = Object.assign(await fleet.join(own), paths);
-      if (pinned) broker.gateway = await fleet.startGateway({ BROKER: broker.address });
+      if (pinned) broker.gateway = await fleet.startGateway({ BROKER: broker.address, ...gateway });
     }
     return fleet;
   }

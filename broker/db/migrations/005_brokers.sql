@@ -5,6 +5,7 @@ ALTER TABLE belfry.lease
   ADD PRIMARY KEY (holder),
   ADD COLUMN terms text,
   ADD COLUMN held_since timestamptz NOT NULL DEFAULT now(),  -- Without a break.
+  ADD COLUMN apart boolean NOT NULL DEFAULT false,           -- It has no NATS.
   ADD COLUMN applied bigint NOT NULL DEFAULT 0;              -- Its place in belfry.removals.
 
 -- What has taken access away, until every broker has applied it.
