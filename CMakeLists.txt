@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(belfry VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BELFRY_TESTS "Build the unit tests and the load generator" OFF)
+set(BELFRY_SANITIZER "" CACHE STRING "address, which includes UBSan and the fuzzers, or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -33,6 +34,14 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_compile_options(-fstack-protector-strong)
+if(BELFRY_SANITIZER)
+  string(REPLACE address address,undefined sanitizers ${BELFRY_SANITIZER})
+  add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer -fsanitize=${sanitizers})
+  add_link_options(-fsanitize=${sanitizers})
+endif()
+if(BELFRY_SANITIZER STREQUAL address)
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-recover=all)
+endif()
 add_subdirectory(proto)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror)

@@ -30,5 +30,7 @@ target_link_libraries(belfry_common PUBLIC
 # What both programs link. jemalloc is much faster than glibc's malloc when threads free each
 # other's memory.
 add_library(belfry_allocator OBJECT allocator.cc)
-target_link_libraries(belfry_allocator PUBLIC PkgConfig::jemalloc)
-target_link_options(belfry_allocator INTERFACE LINKER:--export-dynamic-symbol=malloc_conf)
+if(NOT BELFRY_SANITIZER)
+  target_link_libraries(belfry_allocator PUBLIC PkgConfig::jemalloc)
+  target_link_options(belfry_allocator INTERFACE LINKER:--export-dynamic-symbol=malloc_conf)
+endif()

@@ -81,6 +81,10 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   }
 
   void OnHeader(ErrorCode error) {
+    // The parser would take such a body for the next request.
+    if (!error && !parser_->chunked() && parser_->get().count(http::field::transfer_encoding) > 0) {
+      error = http::error::bad_transfer_encoding;
+    }
     if (error || parser_->is_done()) return OnRequest(error);
     if (!boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
       return ReadBody({});
@@ -109,7 +113,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
 
   void Refuse(ErrorCode error) {
     request_ = {};
-    if (error == http::error::header_limit) {
+    if (error == http::error::header_limit || error == http::error::buffer_overflow) {
       Send(ErrorResponse(http::status::request_header_fields_too_large, "headers_too_large",
                          fmt::format("the headers exceed {} bytes", kMaxHeaderBytes)));
     } else if (error == http::error::body_limit) {
@@ -141,6 +145,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
     const HttpResponse sent = std::exchange(response_, {});
     if (!sent.keep_alive()) {
       stream_.ShutdownSend();
+      buffer_.clear();
       return Linger(error);
     }
     request_ = {};
@@ -162,7 +167,8 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   Lobby::Place place_;
   Timer timer_;
   HttpHandler handler_;
-  boost::beast::flat_buffer buffer_;
+  // The parser has no limit of its own on a chunk's header or a trailer.
+  boost::beast::flat_buffer buffer_{size_t{2} * kMaxHeaderBytes};
   std::unique_ptr<Parser> parser_;
   HttpRequest request_;
   boost::urls::url_view url_;  // Points into `request_`.

@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$PWD
+build_dir=build
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -87,7 +88,7 @@ need_unpacked() {
   export PATH=$root/build/tools/bin:$PATH
 }
 
-# Configures build/ and builds the named targets. Options that start with -D go to CMake.
+# Configures $build_dir and builds the named targets. Options that start with -D go to CMake.
 build() {
   local word options=() targets=()
   for word in "$@"; do
@@ -98,12 +99,50 @@ build() {
     libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
     libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev \
     libjemalloc-dev libpq-dev libcurl4-openssl-dev prometheus-cpp-dev libnats-dev libxxhash-dev
-  cmake -S . -B build -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+  cmake -S . -B "$build_dir" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${options[@]}" >/dev/null
-  cmake --build build --parallel "$(nproc)" --target "${targets[@]}" >&2
+  cmake --build "$build_dir" --parallel "$(nproc)" --target "${targets[@]}" >&2
 }
 
 build_with_tests() {
   need_packages libgtest-dev libgmock-dev
   build -DBELFRY_TESTS=ON "$@"
 }
+
+# Builds in a folder of its own with a sanitizer, address or thread, and moves $build_dir there.
+build_sanitized() {
+  need_packages clang-19 libclang-rt-19-dev llvm-19
+  build_dir=build/$1
+  build_with_tests -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 \
+    -DBELFRY_SANITIZER="$1" "${@:2}"
+}
+
+need_test_servers() {
+  need_postgres
+  need_node_modules tests
+  need_unpacked nats-server usr/sbin/nats-server
+}
+
+need_test_tools() {
+  need_test_servers
+  need_packages curl openssl procps pgbouncer chromium fonts-liberation bsdutils dpkg-dev file
+  need_node_modules gateway/web
+  need_unpacked nginx usr/sbin/nginx
+  need_unpacked prometheus usr/bin/promtool
+  want_tool helm "the tests of the chart" kubernetes-helm || true
+  want_tool kube-apiserver "the tests of the chart" kubernetes-server || true
+  want_tool etcd "the tests of the chart" || true
+  want_tool docker-compose "the test of the Compose file" || true
+  want_tool grpcurl "the tests of the documented grpcurl commands" || true
+}
+
+# Lists the end-to-end and browser tests, less those with the given names.
+test_files_except() {
+  local file
+  for file in tests/e2e/*.test.js tests/browser/*.test.js; do
+    [[ " $* " == *" $(basename "$file" .test.js) "* ]] || echo "$file"
+  done
+}
+
+# One file at a time: several of them load the machine on purpose.
+run_tests() { node --test --test-concurrency=1 --test-reporter=spec "$@"; }

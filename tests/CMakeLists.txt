@@ -7,3 +7,8 @@ target_link_libraries(belfry-tests PRIVATE broker_cluster broker_inbox gateway_h
 
 add_executable(belfry-load bench/load.cc bench/publishers.cc bench/subscribers.cc bench/tcp.cc)
 target_link_libraries(belfry-load PRIVATE belfry_common absl::flags absl::flags_parse)
+
+# It links only with BELFRY_SANITIZER=address. Elsewhere it is here for the linter.
+add_executable(belfry-fuzz EXCLUDE_FROM_ALL fuzz/main.cc fuzz/parsers.cc fuzz/rig.cc fuzz/sessions.cc)
+target_link_libraries(belfry-fuzz PRIVATE broker_bus gateway_http GTest::gtest)
+target_link_options(belfry-fuzz PRIVATE -fsanitize=fuzzer)

@@ -33,7 +33,8 @@ class Unary {
   explicit Unary(AnyUnary call) : call_(std::move(call)) {}
 
   const Request& request() const { return static_cast<const Request&>(*call_.request); }
-  size_t bytes() const { return call_.bytes; }
+  // About what the request holds in memory. Many small fields take far more than they did to send.
+  size_t bytes() const { return call_.bytes + call_.request->GetArena()->SpaceAllocated(); }
   Time deadline() const { return call_.deadline; }
   // Whether the caller has stopped waiting.
   bool abandoned() const { return call_.abandoned(); }

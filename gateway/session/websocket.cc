@@ -23,7 +23,15 @@ class WebSocket::Outbox {
 
   template <typename Buffers, typename Handler>
   void async_read_some(const Buffers& buffers, Handler&& handler) {
-    owner_->transport_.AsyncReadSome(buffers, std::forward<Handler>(handler));
+    Transport& transport = owner_->transport_;
+    const Duration pause = owner_->PauseBeforeRead();
+    if (pause <= Duration())
+      return transport.AsyncReadSome(buffers, std::forward<Handler>(handler));
+    const auto timer = std::make_shared<Timer>(get_executor(), pause);
+    timer->async_wait(
+        [timer, &transport, buffers, next = std::forward<Handler>(handler)](ErrorCode) mutable {
+          transport.AsyncReadSome(buffers, std::move(next));
+        });
   }
 
   template <typename Buffers, typename Handler>
@@ -55,6 +63,21 @@ struct WebSocket::Protocol : websocket::stream<Outbox, /*deflateSupported=*/fals
 
 namespace {
 
+// Each is far more than the work takes, so that a flood gets a few percent of a worker.
+constexpr std::chrono::microseconds kCostOfFrame{200};
+constexpr std::chrono::microseconds kCostOfRead{1000};
+constexpr std::chrono::seconds kFreeCost{1};
+constexpr uint8_t kFreeReads = 2;  // For a header, and for its payload.
+constexpr size_t kSmallPiece = 64;
+
+constexpr std::string_view kProtocolErrorFrame = "\x88\x02\x03\xEA";  // A Close with 1002.
+
+// Beast echoes any code from 3000 up, though none above 4999 exists.
+bool HasUndefinedCode(std::string_view close_frame) {
+  const auto byte = [&](size_t at) { return static_cast<uint8_t>(close_frame[at]); };
+  return close_frame.size() >= 4 && (byte(2) << 8 | byte(3)) > 4999;
+}
+
 CloseReason ReasonFor(ErrorCode error) {
   if (error == websocket::error::closed) return CloseReason::kClientClosed;
   if (error == websocket::error::message_too_big) return CloseReason::kMessageTooBig;
@@ -74,7 +97,10 @@ WebSocket::~WebSocket() = default;
 void WebSocket::Accept(const HttpRequest& request, std::string_view subprotocol,
                        size_t max_message_bytes) {
   protocol_->read_message_max(max_message_bytes);
-  protocol_->control_callback([this](auto, auto) { last_heard_ = Clock::now(); });
+  protocol_->control_callback([this](auto, auto) {
+    last_heard_ = Clock::now();
+    Charge(kCostOfFrame);
+  });
   protocol_->set_option(websocket::stream_base::decorator(
       [subprotocol = std::string(subprotocol)](websocket::response_type& response) {
         response.set(http::field::server, "belfry");
@@ -111,6 +137,8 @@ void WebSocket::OnRead(ErrorCode error, size_t bytes) {
   if (error) return Finish(ReasonFor(error));
   last_heard_ = Clock::now();
   const bool whole = protocol_->is_message_done();
+  if (!whole && bytes < kSmallPiece) Charge(kCostOfFrame);
+  if (whole || bytes > 0) fruitless_reads_ = 0;
   if (message_size_ == 0) {
     if (whole) return OnMessage({first_bytes_.data(), bytes}, protocol_->got_binary());
     message_.assign(first_bytes_.data(), bytes);
@@ -121,6 +149,15 @@ void WebSocket::OnRead(ErrorCode error, size_t bytes) {
   message.swap(message_);
   message.resize(std::exchange(message_size_, 0));
   OnMessage(message, protocol_->got_binary());
+}
+
+void WebSocket::Charge(Duration cost) {
+  paid_until_ = std::max(paid_until_, Clock::now() - kFreeCost) + cost;
+}
+
+Duration WebSocket::PauseBeforeRead() {
+  fruitless_reads_ < kFreeReads ? void(++fruitless_reads_) : Charge(kCostOfRead);
+  return paid_until_ - Clock::now();
 }
 
 void WebSocket::WriteAdmitted(std::string_view frames) {
@@ -140,10 +177,9 @@ void WebSocket::WriteForBeast(std::string_view bytes) {
     message_ += bytes;
     return;
   }
-  WriteReserved(bytes);
-  if (state_ == State::kOpen && bytes.starts_with(FirstByte(Opcode::kClose))) {
-    state_ = State::kClosing;
-  }
+  const bool closes = bytes.starts_with(FirstByte(Opcode::kClose));
+  WriteReserved(closes && HasUndefinedCode(bytes) ? kProtocolErrorFrame : bytes);
+  if (state_ == State::kOpen && closes) state_ = State::kClosing;
 }
 
 void WebSocket::Flush() {

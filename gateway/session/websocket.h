@@ -17,7 +17,7 @@ namespace belfry {
 // RFC 6455 for one socket. Beast does the handshake, the reading, pongs and closing. Its writes
 // and ours all pass through the mailbox, whole frames in order, and nothing follows a Close.
 //
-// It has no timer: the subclass owns every deadline.
+// The subclass owns every deadline.
 class WebSocket : public std::enable_shared_from_this<WebSocket> {
  public:
   virtual ~WebSocket();
@@ -67,6 +67,10 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
   struct Protocol;
 
   void OnRead(ErrorCode error, size_t bytes);
+  // The session limits messages. These slow a peer that sends a flood of anything else: control
+  // frames, or fragments that are tiny or empty.
+  void Charge(Duration cost);
+  Duration PauseBeforeRead();
   void WriteForBeast(std::string_view bytes);
   void AfterWrite();
   void Finish(CloseReason reason);
@@ -81,6 +85,8 @@ class WebSocket : public std::enable_shared_from_this<WebSocket> {
   std::string message_;
   size_t message_size_ = 0;
   Time last_heard_ = Clock::now();
+  Time paid_until_;
+  uint8_t fruitless_reads_ = 0;
   std::optional<CloseReason> peer_ended_;
   State state_ = State::kOpening;
   bool awaiting_writable_ = false;

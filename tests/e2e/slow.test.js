@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { method } from "../support/backend.js";
 import { Cluster, token } from "../support/cluster.js";
-import { eventually } from "../support/process.js";
+import { assertPeakBelow, eventually } from "../support/process.js";
 import { Raw, frame, handshake } from "../support/raw.js";
 import { Source, follow, range } from "../support/traffic.js";
 
@@ -79,7 +79,7 @@ test("a reader that never reads is dropped at the write deadline", async (t) => 
   await cluster.expectStats({ connections: 1, subscriptions: 1 });
   stuck[1].ws.resume();
   assert.equal((await stuck[1].closed()).code, 1006);
-  assert.ok(cluster.gateway.peakBytes() < 100 * MIB);
+  assertPeakBelow(cluster.gateway, 100);
 });
 
 test("a client that asks without reading is closed, not buffered for", async (t) => {
@@ -90,7 +90,7 @@ test("a client that asks without reading is closed, not buffered for", async (t)
   raw.socket.pause();
   raw.socket.write(Buffer.concat(range(200_000, () => frame(0x89, "x".repeat(125)))));
   await cluster.expectStats({ connections: 0 }, 30_000);
-  assert.ok(cluster.gateway.peakBytes() < 60 * MIB);
+  assertPeakBelow(cluster.gateway, 60);
 });
 
 test("a publisher at full speed is slowed, and readers that keep up miss nothing", async (t) => {
@@ -127,7 +127,7 @@ test("a publisher at full speed is slowed, and readers that keep up miss nothing
     assert.deepEqual(reader.client.pushed("rt.gap"), []);
   }
   assert.ok(lead < 15, `the broker ran ${lead} batches ahead of a reader`);
-  assert.ok(cluster.broker.peakBytes() < 150 * MIB, `${cluster.broker.peakBytes()} bytes`);
+  assertPeakBelow(cluster.broker, 150);
 });
 
 test("a frozen gateway holds nobody up, costs bounded memory, and recovers with gaps", async (t) => {
@@ -145,7 +145,7 @@ test("a frozen gateway holds nobody up, costs bounded memory, and recovers with 
   assert.equal(healthy.skips, 0);
   assert.match(cluster.broker.log, /unlinked: its queue is full/);
   await cluster.expectStats({ gateways: 1, connections: 1 });
-  assert.ok(cluster.broker.peakBytes() < 200 * MIB, `${cluster.broker.peakBytes()} bytes`);
+  assertPeakBelow(cluster.broker, 200);
 
   frozen.signal("SIGCONT");
   assert.equal((await plain.client.closed()).code, 1012);

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { Status } from "../support/backend.js";
 import { Cluster } from "../support/cluster.js";
 import { NAMESPACES } from "../support/files.js";
-import { eventually } from "../support/process.js";
+import { assertPeakBelow, eventually } from "../support/process.js";
 import { Source, range } from "../support/traffic.js";
 
 const numbers = ({ messages }) =>
@@ -74,7 +74,7 @@ test("a watcher that pauses gets a gap, and one that keeps up misses nothing of 
   await Promise.all(range(20, () => source.send(200)));
   await arrived(fast, source.sent);
   assert.deepEqual(numbers(fast), range(source.sent));
-  assert.ok(cluster.broker.peakBytes() < 150 << 20);
+  assertPeakBelow(cluster.broker, 150);
 
   paused.stream.resume();
   const gaps = () =>

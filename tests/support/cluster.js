@@ -179,6 +179,14 @@ export class Cluster {
     );
   }
 
+  /** Of every program that it has started, the oldest first. */
+  get logs() {
+    return this.#processes
+      .map(({ log }) => log)
+      .reverse()
+      .join("\n");
+  }
+
   onStop(close) {
     this.#closers.push(close);
   }

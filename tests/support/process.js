@@ -1,5 +1,6 @@
 // Child processes that the tests and the benchmark start, watch and end.
 
+import assert from "node:assert/strict";
 import { spawn, spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
@@ -26,6 +27,12 @@ export async function eventually(check, what, timeout = 10_000) {
       throw new Error(`timed out waiting for ${typeof what === "function" ? what() : what}`);
     }
   }
+}
+
+/** A sanitizer multiplies a program's memory, so there is then nothing to check. */
+export function assertPeakBelow(server, mebibytes) {
+  const peak = server.peakBytes() / 2 ** 20;
+  if (!process.env.BELFRY_TEST_SANITIZED) assert.ok(peak < mebibytes, `a peak of ${peak} MiB`);
 }
 
 const running = new Set();

@@ -1,0 +1,215 @@
+// What backends and browsers do during a campaign, and the history that they record.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { accessOf } from "../support/access.js";
+import { event } from "../support/backend.js";
+import { Client } from "../support/client.js";
+import { token } from "../support/cluster.js";
+import { notice } from "../support/inbox.js";
+import { range, seeded } from "../support/traffic.js";
+
+export const USERS = range(6, (i) => `u${i}`);
+const FOLDERS = range(3, (i) => `folder:00000000-0000-4000-8000-00000000000${i}`);
+const TOPICS = [...FOLDERS, "news:a", "news:b", "room:a"];
+const LARGE = "x".repeat(30_000);
+
+/** Times are in milliseconds, and no two are equal. A call that failed has no `acked`. */
+export class History {
+  faults = [];
+  /** {stream, n, topic, began, acked}. A stream is what one broker took in order. */
+  publications = [];
+  /** {user, topic, from, until}: from a revoke's answer until the next grant was sent. */
+  bans = [];
+  /** {user, key, began, acked} */
+  notifications = [];
+  /** {user, opened, ended, frames: [{at, kind, topic, stream, n}]} */
+  sockets = [];
+  /** Filled in at the end: each user's {rows, badge}, and the last Stats. */
+  inboxes = {};
+  stats;
+  #last = 0;
+
+  /** Without `keep`, it forgets at once, and only counts. */
+  constructor({ keep = true } = {}) {
+    this.add = (list, entry) => (keep ? list.push(entry) : (list.added = (list.added ?? 0) + 1));
+  }
+
+  now() {
+    return (this.#last = Math.max(performance.now(), this.#last + 1e-6));
+  }
+}
+
+const worked = (call) =>
+  call.then(
+    () => true,
+    () => sleep(50, false),
+  );
+
+export class Actors {
+  #running = true;
+  #tasks = [];
+  #open = new Map();
+  #streams = 0;
+
+  constructor(world, history) {
+    Object.assign(this, { world, history });
+  }
+
+  /** `pace` shortens the pauses of browsers. */
+  async start(seed, { browsers = 18, pace = 1 } = {}) {
+    const access = accessOf(this.world.brokers[0].process);
+    for (const resource of FOLDERS) await access.put({ resource });
+    const roles = [
+      ...range(2, () => (pick) => this.#publish(pick)),
+      ...USERS.map((user) => (pick) => this.#grantAndRevoke(pick, user)),
+      ...range(2, (i) => (pick) => this.#notify(pick, i)),
+      (pick) => this.#read(pick),
+      ...range(browsers, (i) => (pick) => this.#browse(pick, USERS[i % USERS.length], i, pace)),
+    ];
+    this.#tasks = roles.map((role, i) => role(seeded(seed * 1000 + i * 7919)));
+  }
+
+  /** Sockets stay open until hangUp. */
+  stop() {
+    this.#running = false;
+    return Promise.all(this.#tasks);
+  }
+
+  /** Waits until each socket has all that is on its way, and then closes it. */
+  async hangUp() {
+    for (const [client, record] of this.#open) {
+      record.survived = await worked(client.sync());
+      client.ws.terminate();
+    }
+  }
+
+  #backend(pick) {
+    return pick(this.world.brokers).process.backend;
+  }
+
+  async #publish(pick) {
+    const { history } = this;
+    while (this.#running) {
+      const [stream, backend] = [++this.#streams, this.#backend(pick)];
+      for (let n = 0, ok = true; ok && this.#running && n < 2000; await sleep(30)) {
+        // A burst overflows the mailboxes of those who have paused.
+        const burst = pick(range(150)) === 0 && pick(TOPICS);
+        const began = history.now();
+        const batch = range(burst ? 130 : 5, () => ({
+          stream,
+          n: n++,
+          topic: burst || pick(TOPICS),
+          began,
+        }));
+        for (const entry of batch) history.add(history.publications, entry);
+        const publications = batch.map((it) =>
+          event(it.topic, { stream, n: it.n, pad: burst ? LARGE : "" }),
+        );
+        ok = await worked(backend.call("PublishBatch", { publications }));
+        if (ok) for (const entry of batch) entry.acked = history.now();
+      }
+    }
+  }
+
+  async #grantAndRevoke(pick, user) {
+    const { history } = this;
+    const bans = new Map();
+    // A grant that failed may yet be committed, after a later revoke.
+    const doubted = new Map();
+    for (; this.#running; await sleep(pick([50, 200, 500]))) {
+      const topic = pick(FOLDERS);
+      const access = accessOf({ backend: this.#backend(pick) });
+      if (pick([true, true, false])) {
+        if (bans.has(topic)) bans.get(topic).until = history.now();
+        bans.delete(topic);
+        const granted = await worked(access.grant(topic, `user:${user}`, { silent: true }));
+        if (!granted) doubted.set(topic, history.now() + 10_000);
+        continue;
+      }
+      const certain = !(history.now() < doubted.get(topic));
+      if (!(await worked(access.revoke(topic, `user:${user}`)))) continue;
+      if (!certain || bans.has(topic)) continue;
+      bans.set(topic, { user, topic, from: history.now(), until: Infinity });
+      history.add(history.bans, bans.get(topic));
+    }
+  }
+
+  /** Over gRPC it retries with the same key. SQL has no key, so there it tries once. */
+  async #notify(pick, name) {
+    const { history } = this;
+    for (let n = 0; this.#running; await sleep(100)) {
+      const entry = { user: pick(USERS), key: `${name}-${n++}`, began: history.now() };
+      const { user, key } = entry;
+      history.add(history.notifications, entry);
+      if (pick(range(8)) === 0) {
+        const sql = "SELECT belfry.notify($1, 'test', $2)";
+        if (await worked(this.world.database.sql(sql, [user, { key }])))
+          entry.acked = history.now();
+        continue;
+      }
+      const request = notice(user, { key }, { idempotency_key: key });
+      const send = () => worked(this.#backend(pick).call("Inbox.Notify", request));
+      while (this.#running && !entry.acked) if (await send()) entry.acked = history.now();
+      if (pick(range(10)) === 0) await send();
+    }
+  }
+
+  async #read(pick) {
+    for (; this.#running; await sleep(100)) {
+      const [user, backend] = [pick(USERS), this.#backend(pick)];
+      const page = await backend.call("Inbox.List", { user, limit: 5 }).catch(() => {});
+      if (!page?.items.length) continue;
+      await worked(backend.call("Inbox.MarkRead", { user, id: pick(page.items).id }));
+      if (pick(range(30)) === 0) await worked(backend.call("Inbox.MarkAllRead", { user }));
+    }
+  }
+
+  async #browse(pick, user, index, pace) {
+    while (this.#running) {
+      const client = await this.#connect(pick, user, index % 3 > 0).catch(() => sleep(100));
+      if (!client) continue;
+      // Some stay for as long as they can, so that a loss has time to show.
+      const steady = index % 2 === 0;
+      for (let steps = pick([5, 20, 60]); this.#running && !client.closure; steps--) {
+        if (!steady && steps === 0) break;
+        const action = pick(range(20));
+        if (action < 12) await worked(client.subscribe(pick(TOPICS)));
+        if (action >= 16 && !steady)
+          await worked(client.call("rt.unsubscribe", { topic: pick(TOPICS) }));
+        if (action === 12) client.ws.pause();
+        await sleep(action === 12 ? 2000 : pick([10, 100, 400]) / pace);
+        client.ws.resume();
+      }
+      if (this.#running) pick([true, false]) ? client.ws.terminate() : client.ws.close();
+    }
+  }
+
+  async #connect(pick, user, gaps) {
+    const { history } = this;
+    const { address } = pick(this.world.gateways).process;
+    const options = pick([true, false])
+      ? { headers: { authorization: `Bearer ${await token({ sub: user })}` } }
+      : { protocols: [(await this.#backend(pick).call("MintTicket", { user })).subprotocol] };
+    const client = await Client.open(address, { gaps, ...options });
+    const record = { user, opened: history.now(), frames: [] };
+    history.add(history.sockets, record);
+    this.#open.set(client, record);
+    client.ws.on("close", () => {
+      record.ended = history.now();
+      this.#open.delete(client);
+    });
+    const answer = client.onText.bind(client);
+    client.onText = (raw) => {
+      const { method, params, result = {} } = JSON.parse(raw);
+      const [kind, topic] = method
+        ? [method.slice(3), params.topic]
+        : (Object.entries(result)[0] ?? []);
+      const { stream, n } = params?.data ?? {};
+      history.add(record.frames, { at: history.now(), kind, topic, stream, n });
+      if (method) return;
+      answer(raw);
+      client.frames.length = client.texts.length = 0;
+    };
+    return client;
+  }
+}

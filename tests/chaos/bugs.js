@@ -1,0 +1,79 @@
+// Bugs to plant, one for each rule of the checker. `only` names the parts that the campaign breaks.
+
+export const BUGS = [
+  {
+    rule: "duplicate",
+    file: "broker/bus/publisher.cc",
+    good: "parts_.downlinks.Send(gateway, encoded_, factor * count);",
+    bad: "for (int n = published_ % 500 ? 1 : 2; n > 0; --n) $&",
+  },
+  {
+    rule: "reordered",
+    file: "broker/api/publish_calls.cc",
+    good: "request_.publications(next_);",
+    bad: "request_.publications(request_.publications_size() - 1 - next_);",
+  },
+  {
+    rule: "lost in silence",
+    file: "gateway/session/subscriptions.cc",
+    good: "if (std::exchange(state.suspended, false)) {",
+    bad: "if (std::exchange(state.suspended, false) && topic.empty()) {",
+    brokers: 3,
+    only: "gateway",
+  },
+  {
+    rule: "lost in silence",
+    file: "broker/cluster/cluster.cc",
+    good: "if (confirmed.missed()) OnMissed();",
+    bad: "",
+    brokers: 3,
+    only: "NATS",
+  },
+  {
+    rule: "delivered after a revoke",
+    file: "broker/cluster/removal_log.cc",
+    good: "const bool applied = number && *number <= least;",
+    bad: "const bool applied = number.has_value();",
+    brokers: 3,
+    only: "NATS",
+  },
+  {
+    rule: "delivered outside a subscription",
+    file: "gateway/session/subscriptions.cc",
+    good: "fanout_.Leave(recipient_, topic);\n  held_.erase(topic);",
+    bad: "held_.find(topic)->second.missed = false;",
+  },
+  {
+    rule: "notification lost",
+    file: "broker/inbox/notifier.cc",
+    good: "created.ok() ? absl::StatusOr<uint32_t>((*created)[i]) : created.status()",
+    bad: "created.ok() ? (*created)[i] : 1",
+    only: "PostgreSQL",
+  },
+  {
+    rule: "notification doubled",
+    file: "broker/inbox/store.cc",
+    good: "DropRepeats(tx, notices, deliveries);",
+    bad: "if (notices.empty()) $&",
+  },
+  {
+    rule: "badge wrong",
+    file: "broker/inbox/store.cc",
+    good: "unread = i.unread + excluded.unread,",
+    bad: "unread = i.unread + excluded.unread + (random() < 0.3)::int,",
+  },
+  {
+    rule: "poke lost",
+    file: "broker/inbox/store.cc",
+    good: "if (!bus.publisher.Wanted(topic)) return;",
+    bad: "if (bus.publisher.Wanted(topic)) return;",
+    only: "PostgreSQL",
+  },
+  {
+    rule: "registry not empty",
+    file: "broker/bus/hub.cc",
+    good: "Close(id, item->close().reason());",
+    bad: "if (id.number % 5 != 0) $&",
+    only: "PostgreSQL",
+  },
+];
