@@ -89,6 +89,8 @@ void EraseUser(const Parts& parts, const Unary<v1::UserRequest, v1::EraseUserRes
   const auto erase_access = [parts, user](Transaction& tx) {
     tx.Query("DELETE FROM belfry.grants WHERE subject = $1", UserSubject(user));
     tx.Query("DELETE FROM belfry.members WHERE member = $1", UserSubject(user));
+    tx.Query("UPDATE belfry.resources SET owner = NULL WHERE owner = $1", user);
+    tx.Query("UPDATE belfry.grants SET granter = NULL WHERE granter = $1", user);
     tx.Query("DELETE FROM belfry.outbox WHERE action = 'notify' AND user_id = $1", user);
     tx.Query("DELETE FROM belfry.idempotency_keys WHERE user_id = $1", user);
     const Fact change = Fact::Scope(user, {}).Gone();

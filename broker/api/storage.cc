@@ -16,6 +16,7 @@ Storage::Storage(const DatabaseSource& source, uint32_t retention_days, Loop& lo
       removals(source, loop, 2),
       access(source, loop, 3),
       slow_access(source, loop, 3),
+      proofs(source, loop, /*alone=*/!bus.replicator.joined()),
       notifier(source, loop, bus),
       inbox(source, loop, bus),
       retention(source, loop, bus, retention_days),
@@ -28,6 +29,7 @@ Storage::Storage(const DatabaseSource& source, uint32_t retention_days, Loop& lo
     notification_outbox.Prepare(tx);
     event_outbox.Prepare(tx);
   };
+  bus.entrance.StoreProofsIn(proofs);
   removals.Warm();
   lease.Start({prepare, [this] { retention.Schedule(); }, std::move(fatal)});
 }
@@ -36,6 +38,7 @@ void Storage::Close() {
   removals.Stop();
   access.Stop();
   slow_access.Stop();
+  proofs.Stop();
   notifier.Stop();
   inbox.Stop();
   retention.Stop();

@@ -23,6 +23,7 @@ struct Storage {
   Database removals;     // For revocations and cut-offs, which must queue behind nothing else.
   Database access;       // For other changes to who may listen.
   Database slow_access;  // For those that may take seconds.
+  StoredProofs proofs;
   Notifier notifier;
   Inbox inbox;
   Retention retention;

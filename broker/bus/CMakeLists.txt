@@ -22,6 +22,7 @@ add_library(broker_bus STATIC
   remote_members.cc
   removals.cc
   stored_lockouts.cc
+  stored_proofs.cc
   tickets.cc
   watchers.cc)
 target_link_libraries(broker_bus PUBLIC broker_access)

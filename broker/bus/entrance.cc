@@ -21,7 +21,8 @@ void Entrance::Admit(const v1::Principal& who, const v1::Proof& proof,
   if (parts_.lockouts.IsCutOff(who)) return conclude(v1::REFUSAL_REMOVED);
   if (proof.digest().empty()) return conclude(kAllowed);
   const v1::Refusal refusal = parts_.proofs.Spend(proof, who.user(), parts_.clock.now());
-  refusal == kAllowed ? parts_.replicator.SpendProof(proof, conclude) : conclude(refusal);
+  if (refusal != kAllowed || stored_proofs_ == nullptr) return conclude(refusal);
+  stored_proofs_->Spend(proof, conclude);
 }
 
 void Entrance::MintTicket(ConnectionId id, const Item& item) {

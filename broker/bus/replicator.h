@@ -90,10 +90,6 @@ class Replicator {
                             const std::function<void(const absl::StatusOr<Hold>&)>& done) {
     done(Hold());
   }
-  // For a DPoP proof that is new to this broker. REFUSAL_UNSPECIFIED if it is new to all.
-  virtual void SpendProof(const v1::Proof&, const std::function<void(v1::Refusal)>& done) {
-    done(v1::REFUSAL_UNSPECIFIED);
-  }
 
   // Changes of access, which the caller applies to this broker itself.
 

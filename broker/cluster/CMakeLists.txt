@@ -4,6 +4,5 @@ add_library(broker_cluster STATIC
   mesh.cc
   nats.cc
   peer_calls.cc
-  removal_log.cc
-  shared_proofs.cc)
+  removal_log.cc)
 target_link_libraries(broker_cluster PUBLIC broker_bus PRIVATE PkgConfig::nats Boost::url)

@@ -53,7 +53,6 @@ Cluster::Cluster(NatsOptions nats, const DatabaseSource& database, Loop& loop, B
               ReviewReadiness();
             },
             std::bind_front(&Cluster::Broadcast, this)}),
-      proofs_(database, loop),
       reachable_gauge_(PeersGauge(metrics, "reachable")),
       unreachable_gauge_(PeersGauge(metrics, "unreachable")),
       lease_gauge_(metrics.AddGauge("belfry_broker_leased", "1 while it has its lease.")),
@@ -150,7 +149,6 @@ void Cluster::Close(bool drained) {
   if (drained) mesh_.SayFarewell();
   nats_.Stop();
   log_.Stop();
-  proofs_.Stop();
   interests_.Clear();
   calls_.Clear();
 }

@@ -10,7 +10,6 @@
 #include "broker/cluster/nats.h"
 #include "broker/cluster/peer_calls.h"
 #include "broker/cluster/removal_log.h"
-#include "broker/cluster/shared_proofs.h"
 #include "broker/db/lease.h"
 
 namespace belfry {
@@ -50,9 +49,6 @@ class Cluster final : public Replicator, Mesh::Listener {
   void Ask(const v1::Query& query, const OnReplies& done) override;
   void BorrowTicket(const std::string& ticket,
                     const std::function<void(const absl::StatusOr<Hold>&)>& done) override;
-  void SpendProof(const v1::Proof& proof, const std::function<void(v1::Refusal)>& done) override {
-    proofs_.Spend(proof, done);
-  }
 
   void Log(Transaction& tx, const v1::Removal& removal) const override { log_.Log(tx, {removal}); }
   void Spread(const std::vector<v1::Removal>& removals, const Done& done) override {
@@ -93,7 +89,6 @@ class Cluster final : public Replicator, Mesh::Listener {
   Interests interests_;
   PeerCalls calls_;
   RemovalLog log_;
-  SharedProofs proofs_;
 
   bool started_ = false;
   bool has_roster_ = false;

@@ -4,10 +4,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { exportJWK } from "jose";
-import { expectEvicted, expectUndisturbed } from "../support/access.js";
+import { expectEvicted, expectUndisturbed, startStored } from "../support/access.js";
 import { timestamp } from "../support/backend.js";
 import { Client, request } from "../support/client.js";
 import { Cluster, token } from "../support/cluster.js";
+import { ALONE } from "../support/joined.js";
+import { expectMetric } from "../support/metrics.js";
+import { Postgres } from "../support/postgres.js";
 import { newDpopKey, seconds } from "../support/provider.js";
 
 const PATH = "/api/rt/ticket";
@@ -82,6 +85,28 @@ test("behind a proxy, a proof names PUBLIC_URL and works once across gateways", 
   await cluster.startBroker();
   await cluster.expectStats({ gateways: 2 });
   assert.deepEqual(await everywhere(used), [401, 401]);
+});
+
+test("a proof that is dated ahead works once, across a restart too", ALONE, async (t) => {
+  const postgres = await Postgres.own(t);
+  const cluster = await startStored(t, postgres);
+  const key = await newDpopKey();
+  const bound = await token({ cnf: key.cnf });
+  const prove = () =>
+    key.prove(bound, { htm: "POST", htu: cluster.gateway.url + PATH, iat: seconds() + 25 });
+  const send = async (dpop) =>
+    (await mint(cluster.gateway, { authorization: `DPoP ${bound}`, dpop })).status;
+  const used = await prove();
+  assert.equal(await send(used), 200);
+  await cluster.broker.kill("SIGTERM");
+  await cluster.startBroker();
+  await expectMetric(cluster.gateway, "belfry_gateway_linked", 1);
+  assert.equal(await send(used), 401);
+
+  await postgres.stop();
+  for (const dpop of [await prove(), await prove()]) {
+    assert.deepEqual([await send(dpop), await send(dpop)], [200, 401]);
+  }
 });
 
 test("a cookie needs the CSRF header, and never opens a socket", async (t) => {

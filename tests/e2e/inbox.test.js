@@ -244,17 +244,25 @@ test("cleanup is daily, however often the broker restarts", ALONE, async (t) => 
 test("EraseUser removes one user's rows, grants, memberships and sockets", async (t) => {
   const { cluster } = await filled(t, 6000);
   const access = accessOf(cluster);
-  const [direct, shared] = [await access.put(), await access.put()];
+  const [direct, shared] = [await access.put(), await access.put({ owner: "ada" })];
   for (const user of ["ada", "bob"]) await access.add("team", `user:${user}`);
   await access.grant(direct, "user:ada");
   await access.grant(shared, "group:team");
+  await access.grant(direct, "user:eve", { granter: "ada", silent: true });
   await notify(cluster, "ada", {}, { idempotency_key: "k" });
   const tab = await cluster.connect({ topics: [direct] });
 
   const erased = await cluster.backend.call("Inbox.EraseUser", { user: "ada" });
   assert.deepEqual(erased, { deleted: 6003, disconnected: 1 });
   assert.equal((await tab.closed()).code, 4003);
-  for (const table of ["notifications", "inboxes", "idempotency_keys", "grants", "members"]) {
+  for (const table of [
+    "notifications",
+    "inboxes",
+    "idempotency_keys",
+    "grants",
+    "members",
+    "resources",
+  ]) {
     const left = await cluster.database.sql(`SELECT * FROM belfry.${table}`);
     assert.doesNotMatch(JSON.stringify(left), /"(user:)?ada"/, table);
   }

@@ -6,6 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "common/clock.h"
 #include "common/json.h"
 #include "gateway/auth/dpop.h"
 #include "gateway/auth/jws.h"

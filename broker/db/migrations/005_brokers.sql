@@ -19,7 +19,7 @@ CREATE TABLE belfry.removals (
 CREATE TABLE belfry.last_removal (number bigint NOT NULL);
 INSERT INTO belfry.last_removal VALUES (0);
 
--- The DPoP proofs that joined brokers have seen lately.
+-- The DPoP proofs that have been used lately.
 CREATE TABLE belfry.proofs (
   digest text COLLATE "C" PRIMARY KEY,
   used_at timestamptz NOT NULL DEFAULT now()

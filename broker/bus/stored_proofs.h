@@ -9,13 +9,15 @@
 
 namespace belfry {
 
-// The DPoP proofs that any broker has seen. They are in the database, since a broker that NATS
-// cannot reach could not say what it has seen. Whatever arrives during one commit shares the next.
-class SharedProofs {
+// The DPoP proofs that any broker has seen, one that has since stopped included. Whatever arrives
+// during one commit shares the next.
+class StoredProofs {
  public:
   using Done = std::function<void(v1::Refusal)>;
 
-  SharedProofs(const DatabaseSource& source, Loop& loop) : database_(source, loop, 1) {}
+  // A broker that works `alone` goes by its own memory while the database is down.
+  StoredProofs(const DatabaseSource& source, Loop& loop, bool alone)
+      : alone_(alone), database_(source, loop, 1) {}
 
   // One broker must not pass the same proof twice.
   void Spend(const v1::Proof& proof, Done done);
@@ -29,6 +31,8 @@ class SharedProofs {
 
   void Pump();
 
+  const bool alone_;
+  bool failing_ = false;
   std::vector<Claim> waiting_;
   bool busy_ = false;
   Database database_;

@@ -1,22 +1,23 @@
-#include "broker/cluster/shared_proofs.h"
+#include "broker/bus/stored_proofs.h"
 
 #include "absl/strings/escaping.h"
 #include "broker/bus/proofs.h"
 
 namespace belfry {
 
-void SharedProofs::Spend(const v1::Proof& proof, Done done) {
+void StoredProofs::Spend(const v1::Proof& proof, Done done) {
+  if (alone_ && failing_) std::exchange(done, [](v1::Refusal) {})(v1::REFUSAL_UNSPECIFIED);
   if (waiting_.size() >= Database::kMaxWaiting) return done(v1::REFUSAL_UNAVAILABLE);
   waiting_.push_back({absl::Base64Escape(proof.digest()), std::move(done)});
   Pump();
 }
 
-void SharedProofs::Stop() {
+void StoredProofs::Stop() {
   database_.Stop();
   waiting_.clear();
 }
 
-void SharedProofs::Pump() {
+void StoredProofs::Pump() {
   if (waiting_.empty() || std::exchange(busy_, true)) return;
   std::vector<std::string> digests;
   digests.reserve(waiting_.size());
@@ -39,8 +40,9 @@ void SharedProofs::Pump() {
       TransactionKind::kQuickWrite, store,
       [this, claims = std::exchange(waiting_, {})](const absl::StatusOr<StringSet>& fresh) {
         busy_ = false;
+        failing_ = !fresh.ok();
         for (const auto& [digest, done] : claims) {
-          done(!fresh.ok()               ? v1::REFUSAL_UNAVAILABLE
+          done(failing_ ? (alone_ ? v1::REFUSAL_UNSPECIFIED : v1::REFUSAL_UNAVAILABLE)
                : fresh->contains(digest) ? v1::REFUSAL_UNSPECIFIED
                                          : v1::REFUSAL_PROOF_USED);
         }
