@@ -21,7 +21,9 @@ void Loop::Stop() {
   queue_->Shutdown();
   void* tag = nullptr;
   bool ok = false;
-  while (queue_->Next(&tag, &ok)) DropTag(tag);
+  while (queue_->Next(&tag, &ok)) {
+    if (tag != &wake_) DropTag(tag);
+  }
   timers_.clear();
   deferred_.clear();
   posted_.clear();
@@ -31,9 +33,7 @@ void Loop::Post(Task task) {
   const std::scoped_lock lock(mutex_);
   if (stopped_) return;
   posted_.push_back(std::move(task));
-  if (posted_.size() == 1) {
-    wake_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), Tag([this](bool) { RunPosted(); }));
-  }
+  if (posted_.size() == 1) wake_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &wake_);
 }
 
 void Loop::After(Duration delay, Task task) {
@@ -62,11 +62,14 @@ void Loop::Run() {
     }
     void* tag = nullptr;
     bool ok = false;
-    if (queue_->AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::GOT_EVENT) {
-      const std::unique_ptr<Completion> done(static_cast<Completion*>(tag));
-      RunTimers();
-      (*done)(ok);
+    if (queue_->AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) continue;
+    if (tag == &wake_) {
+      RunPosted();
+      continue;
     }
+    const std::unique_ptr<Completion> done(static_cast<Completion*>(tag));
+    RunTimers();
+    (*done)(ok);
   }
 }
 

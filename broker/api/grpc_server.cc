@@ -84,6 +84,10 @@ void GrpcServer::Stop() {
     server_->Shutdown(std::chrono::system_clock::now());
   }
   loop_->Stop();
+  // A call that is still alive never began, and so gRPC has not returned its tag.
+  for (const auto& [on_end, call] : std::exchange(awaited_, {})) {
+    if (!call.expired()) Loop::DropTag(on_end);
+  }
 }
 
 void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
@@ -94,8 +98,10 @@ void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
     if (call->on_end_) call->on_end_();
   });
   call->context_.AsyncNotifyWhenDone(on_end);
+  awaited_.emplace(on_end, call);
   void* on_start = Loop::Tag([this, &service, index, &method, call, on_end](bool started) {
-    if (!started) return Loop::DropTag(on_end);  // The server is stopping.
+    if (!started) return;  // The server is stopping.
+    awaited_.erase(on_end);
     Await(service, index, method);
     Dispatch(method, call);
   });

@@ -40,8 +40,9 @@ class GrpcServer {
   std::unique_ptr<Loop> loop_;
   std::map<const google::protobuf::ServiceDescriptor*, std::unique_ptr<Service>> services_;
   std::unique_ptr<grpc::Server> server_;
-  absl::flat_hash_set<Call*> calls_;  // Begun and not ended.
-  bool stopping_ = false;             // For the loop.
+  std::map<void*, std::weak_ptr<Call>> awaited_;  // By the tag of their end.
+  absl::flat_hash_set<Call*> calls_;              // Begun and not ended.
+  bool stopping_ = false;                         // For the loop.
   bool stopped_ = false;
   int port_ = 0;
 };

@@ -239,7 +239,7 @@ test("a backlog from another broker delays a room's first member, and causes no 
     { connection: 1, commands: { commands: [{ topic: "news:a", subscribe: {} }] } },
   ]);
   const beat = setInterval(() => link.write({ items: [{ credit: { working: true } }] }), 100);
-  t.after(() => clearInterval(beat));
+  fleet.onStop(() => clearInterval(beat));
   await fleet.expectStats({ subscriptions: 2 });
   await new Source(a.backend, ["news:a"], 20_000).send(90);
   await expectMetric(b, "belfry_broker_publishers_held", 1);

@@ -7,13 +7,14 @@ import { Status, event, method } from "../support/backend.js";
 import { request } from "../support/client.js";
 import { Cluster } from "../support/cluster.js";
 import { expectMetric } from "../support/metrics.js";
-import { assertPeakBelow, eventually } from "../support/process.js";
+import { SANITIZED, assertPeakBelow, eventually } from "../support/process.js";
 import { range } from "../support/traffic.js";
 
 const CAP_MIB = { gateway: 256, broker: 512 };
 
 test("2,000 stalled readers and ten times the capacity end in refusals and gaps", async (t) => {
-  const gateway = { MAX_MEMORY_BYTES: CAP_MIB.gateway << 20, WRITE_TIMEOUT_SECONDS: 120 };
+  const MAX_MEMORY_BYTES = CAP_MIB.gateway * 2 ** 20 * (SANITIZED ? 16 : 1);
+  const gateway = { MAX_MEMORY_BYTES, WRITE_TIMEOUT_SECONDS: 120 };
   const cluster = await Cluster.start(t, { gateway });
   const topics = range(40, (i) => `job:${i}`);
   const readers = [];
@@ -71,7 +72,7 @@ test("calls that wait are counted by their memory, however little they took to s
     { connection: 1, commands: { commands: [{ topic: "job:a", subscribe: {} }] } },
   ]);
   const beat = setInterval(() => link.write({ items: [{ credit: { working: true } }] }), 100);
-  t.after(() => clearInterval(beat));
+  cluster.onStop(() => clearInterval(beat));
   await cluster.expectStats({ subscriptions: 1 });
   const publish = (request) => cluster.backend.call("PublishBatch", request, { timeout: 3000 });
   publish({ publications: range(30, () => event("job:a", "x".repeat(60_000))) }).catch(() => {});

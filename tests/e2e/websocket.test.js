@@ -205,7 +205,7 @@ test("a peer that never answers a Close, or never hangs up, is dropped", async (
     () => [deaf, lingering].forEach((raw) => raw.send(masked(FIN | PONG))),
     50,
   );
-  t.after(() => clearInterval(chatter));
+  cluster.onStop(() => clearInterval(chatter));
   await cluster.backend.call("Disconnect", { user: "deaf" });
   assert.equal(await deaf.closeCode(), 4003);
   await expectMetric(cluster.gateway, "belfry_gateway_connections", 0);

@@ -21,9 +21,12 @@ export class Fleet extends Cluster {
     { size = 3, pinned = true, settings, gateway, relays, nats } = {},
   ) {
     const fleet = new Fleet({ alone: true });
-    t.after(() => fleet.stop());
+    // The test's later hooks would not run if the fleet's checks failed.
+    const closers = [];
+    const scope = { after: (close) => closers.push(close) };
+    t.after(() => fleet.stop().finally(() => Promise.all(closers.map((close) => close()))));
     const database = await postgres.newDatabase();
-    Object.assign(fleet, { database, nats: nats ?? (await Nats.own(t)) });
+    Object.assign(fleet, { database, nats: nats ?? (await Nats.own(scope)) });
     fleet.settings = {
       ...NAMESPACES,
       DATABASE_URL: database.url,
@@ -34,8 +37,8 @@ export class Fleet extends Cluster {
       const paths = {};
       const own = {};
       if (relays) {
-        paths.natsPath = await Relay.start(t, fleet.nats.address);
-        paths.databasePath = await Relay.start(t, `${postgres.host}:${postgres.port}`);
+        paths.natsPath = await Relay.start(scope, fleet.nats.address);
+        paths.databasePath = await Relay.start(scope, `${postgres.host}:${postgres.port}`);
         own.NATS_URL = fleet.nats.url.replace(fleet.nats.address, paths.natsPath.address);
         own.DATABASE_URL = postgres.url(database.name, paths.databasePath);
       }

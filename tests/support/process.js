@@ -29,10 +29,12 @@ export async function eventually(check, what, timeout = 10_000) {
   }
 }
 
+export const SANITIZED = process.env.BELFRY_TEST_SANITIZED === "1";
+
 /** A sanitizer multiplies a program's memory, so there is then nothing to check. */
 export function assertPeakBelow(server, mebibytes) {
   const peak = server.peakBytes() / 2 ** 20;
-  if (!process.env.BELFRY_TEST_SANITIZED) assert.ok(peak < mebibytes, `a peak of ${peak} MiB`);
+  if (!SANITIZED) assert.ok(peak < mebibytes, `a peak of ${peak} MiB`);
 }
 
 const running = new Set();
