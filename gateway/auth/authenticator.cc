@@ -93,9 +93,12 @@ void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cook
     if (CheckSignature(token.jws, **keys) == Signature::kRight) return Admit(*exchange, token);
     return BadToken("the token is not signed with any of the keys at JWKS_URL");
   };
-  provider_->Refresh([judge, done, executor = exchange->executor()](const auto& keys) {
-    asio::post(executor, [judge, done, keys] { done(judge(keys)); });
-  });
+  // It is moved back whole, so that the connection is never destroyed on the cache's thread.
+  KeyCache::Done finish = [judge, done](const auto& keys) { done(judge(keys)); };
+  provider_->Refresh(
+      [finish = std::move(finish), executor = exchange->executor()](const auto& keys) mutable {
+        asio::post(executor, std::bind_front(std::exchange(finish, nullptr), keys));
+      });
 }
 
 std::variant<Authenticator::Presented, Denial> Authenticator::FindToken(const HttpRequest& request,

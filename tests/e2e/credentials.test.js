@@ -83,7 +83,7 @@ test("behind a proxy, a proof names PUBLIC_URL and works once across gateways", 
   await cluster.broker.kill();
   await sleep(1000);
   await cluster.startBroker();
-  await cluster.expectStats({ gateways: 2 });
+  for (const gateway of cluster.gateways) await expectMetric(gateway, "belfry_gateway_linked", 1);
   assert.deepEqual(await everywhere(used), [401, 401]);
 });
 
