@@ -54,7 +54,7 @@ test("2,000 stalled readers and ten times the capacity end in refusals and gaps"
   for (const name of ["gateway", "broker"]) assertPeakBelow(cluster[name], CAP_MIB[name]);
 
   await cluster.backend.publish("job:b");
-  await healthy.awaitEvents(1, 30_000);
+  await healthy.awaitEvents(1, SANITIZED ? 300_000 : 30_000);
   assert.deepEqual(healthy.pushed("rt.gap"), []);
   for (const reader of readers.filter((_, i) => i % 100 === 0)) {
     reader.ws.resume();

@@ -7,7 +7,7 @@ import { hears } from "../support/access.js";
 import { event } from "../support/backend.js";
 import { Cluster, token } from "../support/cluster.js";
 import { expectMetric, metric } from "../support/metrics.js";
-import { eventually } from "../support/process.js";
+import { SANITIZED, eventually } from "../support/process.js";
 import { Raw } from "../support/raw.js";
 import { range } from "../support/traffic.js";
 
@@ -24,31 +24,37 @@ async function fill(cluster) {
   return clients;
 }
 
-test("near its file limit it answers 503, and still has files for the link and probes", async (t) => {
-  const cluster = new Cluster({ prefix: ["prlimit", "--nofile=300"] });
-  t.after(() => cluster.stop());
-  await cluster.startBroker();
-  const gateway = await cluster.startGateway();
-  const clients = await fill(cluster);
-  assert.ok(clients.length > 200, `${clients.length}`);
-  const headers = { authorization: `Bearer ${await token({ sub: "u0" })}` };
-  const { ticket } = await (
-    await fetch(`${gateway.url}/api/rt/ticket`, { method: "POST", headers })
-  ).json();
-  await clients[0].call("rt.refresh", { ticket });
-  const flood = await Promise.all(range(200, () => Raw.open(gateway.address)));
-  await cluster.broker.kill();
-  await cluster.startBroker();
-  await clients[0].awaitPushed("rt.gap");
-  await expectMetric(
-    gateway,
-    'belfry_gateway_overload_refusals_total{limit="files"}',
-    (count) => count > 0,
-  );
-  for (const { socket } of flood) socket.destroy();
-  await Promise.all(clients.slice(-20).map((client) => client.close()));
-  await eventually(() => cluster.connect().catch(() => false), "room");
-});
+const UNSANITIZED = { skip: SANITIZED && "UBSan needs a free file to check a pointer" };
+
+test(
+  "near its file limit it answers 503, and still has files for the link and probes",
+  UNSANITIZED,
+  async (t) => {
+    const cluster = new Cluster({ prefix: ["prlimit", "--nofile=300"] });
+    t.after(() => cluster.stop());
+    await cluster.startBroker();
+    const gateway = await cluster.startGateway();
+    const clients = await fill(cluster);
+    assert.ok(clients.length > 200, `${clients.length}`);
+    const headers = { authorization: `Bearer ${await token({ sub: "u0" })}` };
+    const { ticket } = await (
+      await fetch(`${gateway.url}/api/rt/ticket`, { method: "POST", headers })
+    ).json();
+    await clients[0].call("rt.refresh", { ticket });
+    const flood = await Promise.all(range(200, () => Raw.open(gateway.address)));
+    await cluster.broker.kill();
+    await cluster.startBroker();
+    await clients[0].awaitPushed("rt.gap");
+    await expectMetric(
+      gateway,
+      'belfry_gateway_overload_refusals_total{limit="files"}',
+      (count) => count > 0,
+    );
+    for (const { socket } of flood) socket.destroy();
+    await Promise.all(clients.slice(-20).map((client) => client.close()));
+    await eventually(() => cluster.connect().catch(() => false), "room");
+  },
+);
 
 test("near its memory limit it answers 503", async (t) => {
   const cluster = await Cluster.start(t);
