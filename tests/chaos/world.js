@@ -58,8 +58,10 @@ export class World {
     ).start();
     this.postgres.kill = () => postgres.crash();
     this.postgres.signal = (name) => {
-      postgres.server.signal(name);
+      // While the server is stopped, none of its children can be reaped.
+      postgres.server.signal("SIGSTOP");
       for (const pid of postgres.pids.slice(1)) process.kill(pid, name);
+      postgres.server.signal(name);
     };
     this.#closers.push(() => postgres.remove());
     this.database = await postgres.newDatabase();
