@@ -137,10 +137,10 @@ for (const victim of ["the broker", "PostgreSQL"]) {
   });
 }
 
-test("what the first release stored opens whole", async (t) => {
+async function assertOpensWhole(t, versions) {
   const { url } = await postgres.newDatabase();
-  const dump = join(ROOT, "tests/fixtures/schema-4.sql");
-  execFileSync("psql", ["-qX", "-v", "ON_ERROR_STOP=1", "-f", dump, url]);
+  const dumps = versions.flatMap((n) => ["-f", join(ROOT, `tests/fixtures/schema-${n}.sql`)]);
+  execFileSync("psql", ["-qX", "-v", "ON_ERROR_STOP=1", ...dumps, url]);
   const cluster = await Cluster.start(t, { broker: { DATABASE_URL: url } });
   const access = accessOf(cluster);
   const folder = "folder:00000000-0000-4000-8000-000000000002";
@@ -168,4 +168,7 @@ test("what the first release stored opens whole", async (t) => {
   assert.equal(await notify(cluster, "ada", {}, { idempotency_key: "kept" }), 0);
   const old = { authorization: `Bearer ${await token({ sub: "gone", iat: 1e9 })}` };
   await assert.rejects(cluster.connect({ headers: old }), { status: 401 });
-});
+}
+
+test("what schema 4 stored opens whole", (t) => assertOpensWhole(t, [4]));
+test("what schema 5 stored opens whole", (t) => assertOpensWhole(t, [4, 5]));
