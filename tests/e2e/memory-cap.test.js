@@ -11,59 +11,65 @@ import { SANITIZED, assertPeakBelow, eventually } from "../support/process.js";
 import { range } from "../support/traffic.js";
 
 const CAP_MIB = { gateway: 256, broker: 512 };
+const skip = SANITIZED && "a sanitizer exceeds the caps, and needs minutes for the backlog";
 
-test("2,000 stalled readers and ten times the capacity end in refusals and gaps", async (t) => {
-  const MAX_MEMORY_BYTES = CAP_MIB.gateway * 2 ** 20 * (SANITIZED ? 16 : 1);
-  const gateway = { MAX_MEMORY_BYTES, WRITE_TIMEOUT_SECONDS: 120 };
-  const cluster = await Cluster.start(t, { gateway });
-  const topics = range(40, (i) => `job:${i}`);
-  const readers = [];
-  for (let i = 0; i < 2000; i += 100) {
-    const connect = async (n) => {
-      const reader = await cluster.connect({ user: `u${i + n}`, gaps: true });
-      await reader.exchange(topics.map((topic) => request(1, "rt.subscribe", { topic })));
-      return reader;
-    };
-    readers.push(...(await Promise.all(range(100, connect))));
-  }
-  for (const reader of readers) reader.ws.pause();
-  const healthy = await cluster.connect({ gaps: true, topics: ["job:b"] });
+test(
+  "2,000 stalled readers and ten times the capacity end in refusals and gaps",
+  { skip },
+  async (t) => {
+    const gateway = { MAX_MEMORY_BYTES: CAP_MIB.gateway << 20, WRITE_TIMEOUT_SECONDS: 120 };
+    const cluster = await Cluster.start(t, { gateway });
+    const topics = range(40, (i) => `job:${i}`);
+    const readers = [];
+    for (let i = 0; i < 2000; i += 100) {
+      const connect = async (n) => {
+        const reader = await cluster.connect({ user: `u${i + n}`, gaps: true });
+        await reader.exchange(topics.map((topic) => request(1, "rt.subscribe", { topic })));
+        return reader;
+      };
+      readers.push(...(await Promise.all(range(100, connect))));
+    }
+    for (const reader of readers) reader.ws.pause();
+    const healthy = await cluster.connect({ gaps: true, topics: ["job:b"] });
 
-  const publications = range(2500, () => event(topics, "x".repeat(200)));
-  const batch = method("PublishBatch").requestSerialize({ publications });
-  const publish = () => cluster.backend.call("PublishBatch", batch, { timeout: 8000 });
-  const outcomes = new Map();
-  const calls = [];
-  while (calls.length < 500) {
-    const count = (code) => outcomes.set(code, (outcomes.get(code) ?? 0) + 1);
-    calls.push(
-      publish().then(
-        () => count(Status.OK),
-        ({ code }) => count(code),
-      ),
+    const publications = range(2500, () => event(topics, "x".repeat(200)));
+    const batch = method("PublishBatch").requestSerialize({ publications });
+    const publish = () => cluster.backend.call("PublishBatch", batch, { timeout: 8000 });
+    const outcomes = new Map();
+    const calls = [];
+    while (calls.length < 500) {
+      const count = (code) => outcomes.set(code, (outcomes.get(code) ?? 0) + 1);
+      calls.push(
+        publish().then(
+          () => count(Status.OK),
+          ({ code }) => count(code),
+        ),
+      );
+      await sleep(10);
+    }
+    const accepted = outcomes.get(Status.OK) ?? 0;
+    await Promise.all(calls);
+    t.diagnostic(
+      `${calls.length} batches, ${accepted} taken meanwhile: ${JSON.stringify([...outcomes])}`,
     );
-    await sleep(10);
-  }
-  const accepted = outcomes.get(Status.OK) ?? 0;
-  await Promise.all(calls);
-  t.diagnostic(
-    `${calls.length} batches, ${accepted} taken meanwhile: ${JSON.stringify([...outcomes])}`,
-  );
-  t.diagnostic(`peaks: ${[cluster.gateway, cluster.broker].map((it) => it.peakBytes() >> 20)} MiB`);
-  assert.ok(outcomes.has(Status.RESOURCE_EXHAUSTED));
-  for (const name of ["gateway", "broker"]) assertPeakBelow(cluster[name], CAP_MIB[name]);
-
-  await cluster.backend.publish("job:b");
-  await healthy.awaitEvents(1, SANITIZED ? 300_000 : 30_000);
-  assert.deepEqual(healthy.pushed("rt.gap"), []);
-  for (const reader of readers.filter((_, i) => i % 100 === 0)) {
-    reader.ws.resume();
-    await eventually(
-      () => reader.closure ?? reader.frames.at(-1).method === "rt.gap",
-      "a gap or a close",
+    t.diagnostic(
+      `peaks: ${[cluster.gateway, cluster.broker].map((it) => it.peakBytes() >> 20)} MiB`,
     );
-  }
-});
+    assert.ok(outcomes.has(Status.RESOURCE_EXHAUSTED));
+    for (const name of ["gateway", "broker"]) assertPeakBelow(cluster[name], CAP_MIB[name]);
+
+    await cluster.backend.publish("job:b");
+    await healthy.awaitEvents(1, 30_000);
+    assert.deepEqual(healthy.pushed("rt.gap"), []);
+    for (const reader of readers.filter((_, i) => i % 100 === 0)) {
+      reader.ws.resume();
+      await eventually(
+        () => reader.closure ?? reader.frames.at(-1).method === "rt.gap",
+        "a gap or a close",
+      );
+    }
+  },
+);
 
 test("calls that wait are counted by their memory, however little they took to send", async (t) => {
   const cluster = await Cluster.start(t, { gateways: 0 });
