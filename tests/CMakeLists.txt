@@ -5,7 +5,8 @@ file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS
 add_executable(belfry-tests ${unit_tests})
 target_link_libraries(belfry-tests PRIVATE broker_cluster broker_inbox gateway_http GTest::gmock_main)
 
-add_executable(belfry-load bench/load.cc bench/publishers.cc bench/subscribers.cc bench/tcp.cc)
+file(GLOB load CONFIGURE_DEPENDS bench/*.cc)
+add_executable(belfry-load ${load})
 target_link_libraries(belfry-load PRIVATE belfry_common absl::flags absl::flags_parse)
 
 # It links only with BELFRY_SANITIZER=address. Elsewhere it is here for the linter.

@@ -1,23 +1,27 @@
-// Runs the benchmarks, prints Markdown tables, and fails if a target is missed.
+// Runs the benchmarks, prints a Markdown table, and fails if a target is missed.
 
 import { cpus } from "node:os";
 import { ACCESS } from "./access.js";
+import { BELL } from "./bell.js";
 import { BROKERS } from "./brokers.js";
-import { busTable } from "./bus.js";
+import { busRows } from "./bus.js";
+import { CALLS } from "./calls.js";
 import { INBOX } from "./inbox.js";
+import { SCALE } from "./scale.js";
 
-const words = process.argv.slice(2);
-const wanted = (name) => words.length === 0 || words.some((word) => name.includes(word));
+const words = process.argv.slice(2).map((word) => new RegExp(word));
+const wanted = (name) => words.length === 0 || words.some((word) => word.test(name));
 
-const tables = [await busTable(wanted)];
-for (const { name, run } of [ACCESS, INBOX, BROKERS]) {
-  if (wanted(name)) tables.push([[name, "Belfry", "Target"], ...(await run())]);
+const table = [["**The bus**"], ...(await busRows(wanted))];
+for (const { name, run } of [SCALE, CALLS, ACCESS, INBOX, BELL, BROKERS]) {
+  if (!wanted(name)) continue;
+  const rows = await run();
+  console.error(rows.map((cells) => cells.join(": ")).join("\n"));
+  table.push([`**${name}**`], ...rows.map(([work, ours, target]) => [work, ours, "", "", target]));
 }
 
-console.log(`\n${cpus()[0].model}, one CPU for each system and one for the load.`);
-for (const [heading, ...rows] of tables.filter(({ length }) => length > 1)) {
-  console.log();
-  for (const cells of [heading, heading.map(() => "---"), ...rows]) {
-    console.log(`| ${heading.map((_, i) => cells[i] ?? "").join(" | ")} |`);
-  }
+const heading = ["Work", "Belfry", "Bun", "nats-server", "Target"];
+console.log(`\n${cpus()[0].model}, one CPU for each system and one for the load.\n`);
+for (const cells of [heading, heading.map(() => "---"), ...table]) {
+  console.log(`| ${heading.map((_, i) => cells[i] ?? "").join(" | ")} |`.replace(/ {2}/g, " "));
 }

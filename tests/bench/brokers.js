@@ -8,11 +8,10 @@ import { Nats } from "../support/nats.js";
 import { Postgres } from "../support/postgres.js";
 import { eventually } from "../support/process.js";
 import { range } from "../support/traffic.js";
-import { atLeast, atMost, median, quietDelay, throughput, timed, underLoad } from "./measure.js";
+import { atLeast, atMost, median, ms, quietDelay, throughput, timed, using } from "./measure.js";
 import { ON_SERVER_CPU } from "./systems.js";
 
 const ROUNDS = 3;
-const ms = (value) => `${value.toFixed(value < 10 ? 2 : 0)} ms`;
 
 /** Backends publish through the first broker. `linked` are those that have a gateway. */
 async function twoBrokers(postgres, linked) {
@@ -30,14 +29,6 @@ async function twoBrokers(postgres, linked) {
     publishAt: brokers[0].address,
     stop: () => cluster.stop().finally(() => nats.server.kill()),
   };
-}
-
-async function using(system, measure) {
-  try {
-    return await measure(system);
-  } finally {
-    await system.stop();
-  }
 }
 
 /** Each is at the number of events in flight that suits it best. */
@@ -67,28 +58,20 @@ async function fanOut(postgres, name, flags, windows) {
 }
 
 /** Events to a topic each, whose sockets are all on the other broker. */
-function eventCosts(postgres) {
+async function eventCosts(postgres) {
   const start = () => twoBrokers(postgres, [1]);
   const flags = {
     start,
-    mode: "saturate",
     topics: 10_000,
-    sockets_per_topic: 1,
     window: 1,
     seconds: 8,
   };
-  return underLoad("belfry", flags, async ({ report, system: { processes } }) => {
-    await report("started");
-    const before = processes.map((server) => server.cpuSeconds());
-    const { deliveries } = await report("deliveries");
-    const [sender, receiver, nats, gateway] = processes.map((server, i) =>
-      (((server.cpuSeconds() - before[i]) / deliveries) * 1e6).toFixed(2),
-    );
-    return [
-      "CPU for an event to one socket on another broker",
-      `${sender} µs sending, ${nats} in NATS, ${receiver} receiving, ${gateway} in the gateway`,
-    ];
-  });
+  const { value, each } = await throughput("belfry", flags);
+  const [sender, receiver, nats, gateway] = each.map((busy) => ((busy / value) * 1e6).toFixed(2));
+  return [
+    "CPU for an event to one socket on another broker",
+    `${sender} µs sending, ${nats} in NATS, ${receiver} receiving, ${gateway} in the gateway`,
+  ];
 }
 
 /** Sockets of different users with five topics of their own, on a link that this program plays. */

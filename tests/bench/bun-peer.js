@@ -1,5 +1,6 @@
 // Bun's own publish and subscribe, driven at its best. It checks no token and builds no frame.
 
+const REQUEST = '{"jsonrpc":"2.0","id"';
 const queued = [];
 
 // Publishing from inside a socket's handler makes Bun send each message by itself.
@@ -26,12 +27,12 @@ const server = Bun.serve({
   hostname: "127.0.0.1",
   port: 0,
   fetch(request) {
-    server.upgrade(request, { data: { frameBytes: Number(request.url.split("=")[1]) } });
+    server.upgrade(request, { data: { frameBytes: Number(request.url.split("frame_bytes=")[1]) } });
   },
   websocket: {
     message(socket, message) {
       const { frameBytes, topic } = socket.data;
-      if (topic) return later(() => socket.publish(topic, message));
+      if (topic && !message.startsWith(REQUEST)) return later(() => socket.publish(topic, message));
       if (frameBytes && typeof message === "string") return later(() => publishLines(message));
       if (frameBytes) return later(() => publishFrames(message, frameBytes));
       const { id, params } = JSON.parse(message);

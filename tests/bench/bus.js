@@ -6,6 +6,8 @@ import {
   crowdDelay,
   idleBytes,
   median,
+  ms,
+  pacedDelay,
   quietDelay,
   throughput,
 } from "./measure.js";
@@ -13,94 +15,146 @@ import { SYSTEMS } from "./systems.js";
 
 const ROUNDS = 3;
 const NAMES = { belfry: "Belfry", bun: "Bun", nats: "nats-server" };
+const WITH_BUN = ["belfry", "bun"];
 
-const timesBun =
-  (factor) =>
-  ({ belfry, bun }) =>
-    bun === undefined
-      ? `${factor}× Bun: skipped`
-      : atLeast(belfry?.value, factor * bun?.value, `${factor}× Bun`);
+const besideBun = (text, judge) => (results) =>
+  results.bun === undefined
+    ? `${text}: skipped`
+    : judge(results.belfry?.value, results.bun?.value, text);
+const timesBun = (factor) =>
+  besideBun(`${factor}× Bun`, (ours, theirs, text) => atLeast(ours, factor * theirs, text));
 const within =
   (limit, text) =>
   ({ belfry }) =>
     atMost(belfry?.value, limit, text);
 
-/** `windows` are the numbers of events in flight, for each topic, among which a peer's best is. */
-const fanOut = (name, flags, windows, target) => ({
+/**
+ * `windows` are the numbers of events in flight, for each topic, among which a peer's best is.
+ * Belfry must deliver `factor` times as much as Bun.
+ */
+const fanOut = (name, factor, flags, windows, peers) => ({
   name,
   flags,
   windows,
-  target,
+  peers,
+  target: timesBun(factor),
   measure: throughput,
-  show: ({ value, busy }) => `${(value / 1e6).toFixed(2)} M/s (${Math.round(busy * 100)}%)`,
+  show: ({ value }) => `${(value / 1e6).toPrecision(3)} M/s`,
 });
 
-const ROWS = [
-  fanOut(
-    "1 topic × 1,000 sockets",
-    { topics: 1, sockets_per_topic: 1000 },
-    [128, 256, 512, 1024, 2048],
-    timesBun(2),
-  ),
-  fanOut(
-    "100 topics × 100 sockets",
-    { topics: 100, sockets_per_topic: 100 },
-    [32, 64, 128, 256],
-    timesBun(2),
-  ),
-  ...[
-    ["TLS, 1 topic × 1,000 sockets", { topics: 1, sockets_per_topic: 1000 }, [256, 512, 1024]],
-    ["TLS, 100 topics × 20 sockets", { topics: 100, sockets_per_topic: 20 }, [64, 128, 256]],
-  ].map(([name, flags, windows]) => ({
-    ...fanOut(name, { ...flags, tls: true }, windows, timesBun(1)),
-    peers: ["belfry", "bun"],
-  })),
-  fanOut(
-    "4 KB binary, 1 topic × 1,000 sockets",
-    { topics: 1, sockets_per_topic: 1000, body_bytes: 4096, binary: true },
-    [8, 16, 32, 64, 128],
-    timesBun(1),
-  ),
-  {
-    ...fanOut(
-      "100 rooms of 50, everybody publishing",
-      { mode: "rooms", topics: 100, sockets_per_topic: 50 },
-      [100, 200, 400, 800],
-      timesBun(1),
-    ),
-    peers: ["belfry", "bun"],
-  },
-  {
-    name: "Worst delay elsewhere while 5,000 enter a room",
-    flags: { topics: 1, sockets_per_topic: 5000 },
+const shape = (topics, sockets_per_topic, more) => ({ topics, sockets_per_topic, ...more });
+
+const SHAPES = [
+  fanOut("1 topic × 1,000 sockets", 3, shape(1, 1000), [128, 256, 512, 1024, 2048]),
+  fanOut("100 topics × 100 sockets", 3.5, shape(100, 100), [32, 64, 128, 256, 512]),
+];
+
+function withVisitors(quiet) {
+  const VISITS = 500;
+  return {
+    ...quiet,
+    name: `${quiet.name}, while 500 a second come and go`,
+    flags: { ...quiet.flags, visits: VISITS },
+    windows: quiet.windows.slice(-3),
     peers: ["belfry"],
-    measure: crowdDelay,
-    show: ({ value, seconds }) => `${value.toFixed(0)} ms (all in after ${seconds.toFixed(1)} s)`,
-    target: within(250, "250 ms"),
+    async measure(peer, flags) {
+      const result = await throughput(peer, flags);
+      if (result.visits < 0.95 * VISITS * flags.seconds) throw new Error("too few got in");
+      return result;
+    },
+    target: async ({ belfry }) =>
+      atLeast(
+        belfry?.value,
+        0.8 * (await resultsOf(quiet)).belfry?.value,
+        "80% of the quiet figure",
+      ),
+  };
+}
+
+const paced = { measure: pacedDelay, peers: WITH_BUN, show: ({ value }) => ms(value) };
+
+/** Whatever is due within a millisecond goes in one batch. */
+const atPartOfBunsRate = (saturated, percent) => ({
+  ...paced,
+  name: `${saturated.name}, p99 delay at ${percent}% of Bun's top rate`,
+  peers: "bun" in SYSTEMS ? WITH_BUN : [],
+  async measure(peer) {
+    const top = (await resultsOf(saturated)).bun.value / saturated.flags.sockets_per_topic;
+    const rate = (top * percent) / 100;
+    return pacedDelay(peer, { ...saturated.flags, rate, batch: Math.ceil(rate / 1000) });
   },
+  target: besideBun("Bun's", atMost),
+});
+
+const memory = { measure: idleBytes, show: ({ value }) => `${(value / 1000).toFixed(1)} KB` };
+
+const ROWS = [
+  ...SHAPES,
+  fanOut("10,000 sockets, a topic each", 1, shape(10_000, 1), [1, 4, 16, 64]),
+  fanOut(
+    "1,000 sockets, each with 20 of 100 busy topics",
+    2,
+    shape(100, 200, { topics_per_socket: 20 }),
+    [4, 16, 64],
+  ),
+  fanOut("1 topic × 10 sockets", 1, shape(1, 10), [256, 1024, 4096]),
+  fanOut("1 topic × 10,000 sockets", 1, shape(1, 10_000), [64, 128, 256, 512], WITH_BUN),
+  fanOut("30-byte bodies", 1, shape(1, 1000, { body_bytes: 30 }), [256, 1024, 4096]),
+  fanOut("4 KB bodies", 1, shape(1, 1000, { body_bytes: 4096 }), [8, 32, 128]),
+  fanOut("60 KB bodies", 1, shape(1, 1000, { body_bytes: 60_000 }), [1, 2, 4, 16]),
+  fanOut(
+    "4 KB binary bodies",
+    1,
+    shape(1, 1000, { body_bytes: 4096, binary: true }),
+    [8, 32, 128],
+    WITH_BUN,
+  ),
+  fanOut("TLS, 1 topic × 1,000 sockets", 1, shape(1, 1000, { tls: true }), [256, 1024], WITH_BUN),
+  fanOut("TLS, 100 topics × 20 sockets", 1, shape(100, 20, { tls: true }), [64, 256], WITH_BUN),
+  fanOut(
+    "100 rooms of 50, everybody publishing",
+    1,
+    shape(100, 50, { mode: "rooms" }),
+    [100, 200, 400, 800],
+    WITH_BUN,
+  ),
+  ...SHAPES.map(withVisitors),
+  ...SHAPES.flatMap((row) => [atPartOfBunsRate(row, 50), atPartOfBunsRate(row, 90)]),
   {
-    name: "Memory per idle socket, at 10,000",
-    flags: { topics: 100, sockets_per_topic: 100 },
-    measure: idleBytes,
-    show: ({ value }) => `${(value / 1000).toFixed(1)} KB`,
-    target: within(7000, "7 KB"),
-  },
-  {
-    name: "TLS, memory per idle socket, at 2,000",
-    flags: { topics: 100, sockets_per_topic: 20, tls: true },
-    peers: ["belfry", "bun"],
-    rounds: 1,
-    measure: idleBytes,
-    show: ({ value }) => `${(value / 1000).toFixed(1)} KB`,
-    target: () => "",
+    ...paced,
+    name: "100,000 events a second to a topic each, 50 a batch: p99 delay",
+    flags: shape(10_000, 1, { rate: 100_000, batch: 50 }),
+    target: within(20, "20 ms"),
   },
   {
     name: "One event after a quiet spell",
-    flags: { topics: 1, sockets_per_topic: 1, samples: 9 },
+    flags: shape(1, 1, { samples: 15 }),
     rounds: 1,
     measure: quietDelay,
-    show: ({ value, worst }) => `${value.toFixed(2)} ms (worst ${worst.toFixed(2)})`,
-    target: within(1, "1 ms"),
+    show: ({ value }) => ms(value),
+    target: within(0.5, "0.5 ms"),
+  },
+  {
+    name: "Worst delay elsewhere while 5,000 enter a room",
+    flags: shape(1, 5000),
+    peers: ["belfry"],
+    measure: crowdDelay,
+    show: ({ value, seconds }) => `${ms(value)}; all are in after ${seconds.toFixed(1)} s`,
+    target: within(250, "250 ms"),
+  },
+  {
+    ...memory,
+    name: "Memory per idle socket, at 10,000",
+    flags: shape(100, 100),
+    target: within(3000, "3 KB"),
+  },
+  {
+    ...memory,
+    name: "Memory per idle TLS socket, at 2,000",
+    flags: shape(100, 20, { tls: true }),
+    peers: WITH_BUN,
+    rounds: 1,
+    target: () => "",
   },
 ];
 
@@ -109,7 +163,9 @@ async function attempt(row, peer, flags) {
   const label = `${row.name}, ${NAMES[peer]} ${JSON.stringify(flags)}`;
   try {
     const result = await row.measure(peer, { ...row.flags, ...flags });
-    console.error(`${label}: ${row.show(result)}`);
+    console.error(
+      `${label}: ${row.show(result)}${result.busy ? `, ${Math.round(100 * result.busy)}% busy` : ""}`,
+    );
     return result;
   } catch (error) {
     console.error(`${label}: ${error.message.trim().split("\n").at(-1)}`);
@@ -127,7 +183,7 @@ async function bestWindow(row, peer) {
     // It needs seconds to clear even this many, so more in flight would only add waiting.
     if (result?.seconds > 4) break;
   }
-  return { window: best.window, seconds: 4 };
+  return { window: best.window, seconds: 3 };
 }
 
 async function run(row) {
@@ -146,17 +202,19 @@ async function run(row) {
   return Object.fromEntries(peers.map((peer) => [peer, middle(runs[peer])]));
 }
 
-/** The table of the rows whose names are `wanted`. */
-export async function busTable(wanted) {
-  const table = [["Work", ...Object.values(NAMES), "Belfry ÷ Bun", "Target"]];
+/** Each row runs once, though others may ask for it. */
+const resultsOf = (row) => (row.results ??= run(row));
+
+/** The rows whose names are `wanted`. */
+export async function busRows(wanted) {
+  const table = [];
   for (const row of ROWS.filter(({ name }) => wanted(name))) {
-    const results = await run(row);
+    const results = await resultsOf(row);
     const cell = (result) => (result === undefined ? "" : result ? row.show(result) : "failed");
     table.push([
       row.name,
       ...Object.keys(NAMES).map((peer) => cell(results[peer])),
-      results.belfry && results.bun ? (results.belfry.value / results.bun.value).toFixed(2) : "",
-      row.target(results),
+      await row.target(results),
     ]);
   }
   return table;

@@ -2,6 +2,7 @@
 // any delivery is lost, repeated or out of order.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -17,21 +18,28 @@
 #include "common/resources.h"
 #include "tests/bench/publishers.h"
 #include "tests/bench/subscribers.h"
+#include "tests/bench/unary.h"
+#include "tests/bench/visitors.h"
 
 // NOLINTBEGIN: what the macro expands to is abseil's.
-ABSL_FLAG(std::string, mode, "saturate", "saturate, rooms, crowd, quiet or idle");
+ABSL_FLAG(std::string, mode, "saturate", "one of those in kModes");
 ABSL_FLAG(std::string, peer, "belfry", "belfry, bun or nats");
 ABSL_FLAG(std::string, subscribe_at, "",
           "host:port for the WebSockets, or a list to spread them over");
 ABSL_FLAG(std::string, publish_at, "", "host:port for the publisher");
 ABSL_FLAG(std::string, api_key, "", "a throwaway key");
 ABSL_FLAG(std::string, jwt_secret, "", "a throwaway secret");
+ABSL_FLAG(std::string, name, "t", "what its topics and users begin with");
 ABSL_FLAG(uint32_t, topics, 1, "how many topics");
 ABSL_FLAG(uint32_t, sockets_per_topic, 1, "how many sockets hold each");
+ABSL_FLAG(uint32_t, topics_per_socket, 1, "how many topics each socket holds");
 ABSL_FLAG(size_t, body_bytes, 200, "the size of a body");
 ABSL_FLAG(bool, binary, false, "whether bodies are binary");
 ABSL_FLAG(uint32_t, window, 256, "undelivered events allowed for each topic");
-ABSL_FLAG(double, seconds, 3, "how long to publish");
+ABSL_FLAG(double, seconds, 3, "how long to go on");
+ABSL_FLAG(double, rate, 1000, "paced: events a second");
+ABSL_FLAG(uint32_t, batch, 1, "paced: how many are due at once");
+ABSL_FLAG(double, visits, 0, "saturate, visit: how many sockets come and go each second");
 ABSL_FLAG(uint32_t, samples, 9, "quiet: how many events to time");
 // NOLINTEND
 
@@ -45,6 +53,10 @@ constexpr milliseconds kPatience{10'000};
 
 void Report(const std::string& json) { std::cout << json << '\n' << std::flush; }
 
+Time Deadline() {
+  return Clock::now() + std::chrono::round<Duration>(Seconds(absl::GetFlag(FLAGS_seconds)));
+}
+
 void AwaitDeliveries(Subscribers& subscribers, uint64_t total) {
   while (subscribers.delivered() < total) {
     if (subscribers.Poll(kPatience)) continue;
@@ -53,9 +65,9 @@ void AwaitDeliveries(Subscribers& subscribers, uint64_t total) {
   }
 }
 
-void ReportThroughput(const Subscribers& subscribers, Time start) {
-  Report(fmt::format(R"({{"deliveries":{},"seconds":{}}})", subscribers.delivered(),
-                     Seconds(Clock::now() - start).count()));
+void ReportCount(uint64_t count, Time start, uint64_t visits = 0) {
+  Report(fmt::format(R"({{"count":{},"seconds":{},"visits":{}}})", count,
+                     Seconds(Clock::now() - start).count(), visits));
 }
 
 // In milliseconds, for a workload with one socket.
@@ -77,6 +89,9 @@ void Saturate(const Workload& workload, Subscribers& subscribers) {
 
   Report(R"({"started":true})");
   const Time start = Clock::now();
+  const Time end = Deadline();
+  std::future<uint64_t> visits =
+      std::async(std::launch::async, Visit, std::cref(workload), absl::GetFlag(FLAGS_visits), end);
   std::future<uint32_t> published = std::async(std::launch::async, [&] {
     uint32_t next = 0;
     for (uint64_t limit = allowed; limit != kStop; limit = allowed) {
@@ -93,7 +108,7 @@ void Saturate(const Workload& workload, Subscribers& subscribers) {
     if (allowed.exchange(limit) != limit) allowed.notify_one();
   };
   try {
-    while (Clock::now() - start < Seconds(absl::GetFlag(FLAGS_seconds))) {
+    while (Clock::now() < end) {
       subscribers.Poll(milliseconds(100));
       allow((subscribers.delivered() / workload.sockets_per_topic + window) / batch * batch);
     }
@@ -106,7 +121,63 @@ void Saturate(const Workload& workload, Subscribers& subscribers) {
     subscribers.Poll(milliseconds(1));
   }
   AwaitDeliveries(subscribers, uint64_t{published.get()} * workload.sockets_per_topic);
-  ReportThroughput(subscribers, start);
+  ReportCount(subscribers.delivered(), start, visits.get());
+}
+
+// Publishes at a fixed rate, and times each delivery from when its event was due.
+void Paced(const Workload& workload, Subscribers& subscribers) {
+  const auto publisher = Publisher::Connect(workload);
+  const uint32_t batch = absl::GetFlag(FLAGS_batch);
+  const double rate = absl::GetFlag(FLAGS_rate);
+  const uint32_t total = static_cast<uint32_t>(rate * absl::GetFlag(FLAGS_seconds)) / batch * batch;
+  Schedule schedule(Clock::now() + milliseconds(200), batch, rate);
+  subscribers.TimeBy(schedule);
+  std::future<void> published = std::async(std::launch::async, [&] {
+    for (uint32_t next = 0; next < total; next += batch) {
+      std::this_thread::sleep_until(schedule.Due(next));
+      publisher->Publish(next, next + batch);
+    }
+  });
+  AwaitDeliveries(subscribers, uint64_t{total} * workload.sockets_per_topic);
+  published.get();
+  Report(fmt::format(R"({{"p99_ms":{},"median_ms":{}}})", schedule.DelayMs(0.99),
+                     schedule.DelayMs(0.5)));
+}
+
+// Makes unary calls, a window of them at once: Publish, or one that does nothing.
+void Unary(const Workload& workload, Subscribers& subscribers) {
+  const bool publish = workload.source == Source::kCalls;
+  Report(R"({"started":true})");
+  const Time start = Clock::now();
+  std::future<uint64_t> calls = std::async(std::launch::async, CallUntil, std::cref(workload),
+                                           publish, absl::GetFlag(FLAGS_window), Deadline());
+  while (calls.wait_for(milliseconds(5)) != std::future_status::ready) subscribers.Poll({});
+  const uint64_t count = calls.get();
+  if (publish) AwaitDeliveries(subscribers, count * workload.sockets_per_topic);
+  ReportCount(count, start);
+}
+
+void Visits(const Workload& workload, Subscribers&) {
+  Report(R"({"started":true})");
+  const Time start = Clock::now();
+  ReportCount(Visit(workload, absl::GetFlag(FLAGS_visits), Deadline()), start);
+}
+
+// The caller restarts the broker. Each topic must then get its gap, and deliver again.
+void Restart(const Workload& workload, Subscribers& subscribers) {
+  constexpr uint64_t kAutomaticTopics = 2;
+  while (subscribers.gaps() <
+         workload.sockets() * (workload.topics_per_socket + kAutomaticTopics)) {
+    if (!subscribers.Poll(kPatience)) throw std::runtime_error("a gap has not come");
+  }
+  Report(R"({"resumed":true})");
+  const Time start = Clock::now();
+  const auto publisher = Publisher::Connect(workload);
+  for (uint32_t number = 0; number < workload.topics; ++number) {
+    publisher->Publish(number, number + 1);
+  }
+  AwaitDeliveries(subscribers, uint64_t{workload.topics} * workload.sockets_per_topic);
+  ReportCount(subscribers.delivered(), start);
 }
 
 // The members publish in rotation, one message to a send, with a bounded number in flight.
@@ -116,7 +187,7 @@ void Rooms(const Workload& workload, Subscribers& subscribers) {
   uint64_t sent = 0;
   Report(R"({"started":true})");
   const Time start = Clock::now();
-  while (Clock::now() - start < Seconds(absl::GetFlag(FLAGS_seconds))) {
+  for (const Time end = Deadline(); Clock::now() < end;) {
     for (const uint64_t limit = subscribers.delivered() / others + window; sent < limit; ++sent) {
       const uint32_t socket = sent % workload.sockets();
       subscribers.Send(socket, workload.MemberMessage(socket, sent / workload.sockets()));
@@ -124,7 +195,7 @@ void Rooms(const Workload& workload, Subscribers& subscribers) {
     subscribers.Poll(milliseconds(100));
   }
   AwaitDeliveries(subscribers, sent * others);
-  ReportThroughput(subscribers, start);
+  ReportCount(subscribers.delivered(), start);
 }
 
 // Everybody enters one room at once, while events on another topic are timed.
@@ -162,17 +233,33 @@ void Quiet(const Workload& workload, Subscribers& subscribers) {
   Report(fmt::format(R"({{"delays_ms":[{}]}})", fmt::join(delays, ",")));
 }
 
-// Holds the sockets open for a few seconds, for the caller to measure memory.
-void Idle(Subscribers& subscribers) {
-  Report(R"({"started":true})");
-  for (const Time end = Clock::now() + milliseconds(3000); Clock::now() < end;) {
-    subscribers.Poll(milliseconds(100));
-  }
+void Idle(const Workload&, Subscribers& subscribers) {
+  for (const Time end = Deadline(); Clock::now() < end;) subscribers.Poll(milliseconds(100));
 }
+
+struct Mode {
+  std::string_view name;
+  void (*run)(const Workload&, Subscribers&);
+  Source source = Source::kBackend;
+};
+
+constexpr auto kModes = std::to_array<Mode>({
+    {"saturate", Saturate},
+    {"paced", Paced},
+    {"publish", Unary, Source::kCalls},
+    {"empty", Unary},
+    {"visit", Visits},
+    {"restart", Restart},
+    {"rooms", Rooms, Source::kMembers},
+    {"crowd", Crowd, Source::kPresence},
+    {"quiet", Quiet},
+    {"idle", Idle},
+});
 
 void Run() {
   const std::string peer = absl::GetFlag(FLAGS_peer);
-  const std::string mode = absl::GetFlag(FLAGS_mode);
+  const auto* mode = std::ranges::find(kModes, absl::GetFlag(FLAGS_mode), &Mode::name);
+  if (mode == kModes.end()) throw std::invalid_argument("unknown --mode");
   const Workload workload{
       .peer = peer == "bun"    ? Peer::kBun
               : peer == "nats" ? Peer::kNats
@@ -181,21 +268,19 @@ void Run() {
       .publish_at = absl::GetFlag(FLAGS_publish_at),
       .api_key = absl::GetFlag(FLAGS_api_key),
       .jwt_secret = absl::GetFlag(FLAGS_jwt_secret),
+      .name = absl::GetFlag(FLAGS_name),
       .topics = absl::GetFlag(FLAGS_topics),
       .sockets_per_topic = absl::GetFlag(FLAGS_sockets_per_topic),
+      .topics_per_socket = absl::GetFlag(FLAGS_topics_per_socket),
       .body_bytes = absl::GetFlag(FLAGS_body_bytes),
-      .source = mode == "rooms"   ? Source::kMembers
-                : mode == "crowd" ? Source::kPresence
-                                  : Source::kBackend,
+      .source = mode->source,
       .binary = absl::GetFlag(FLAGS_binary),
+      .like_browsers = mode->run == Restart,
   };
+  const Time start = Clock::now();
   Subscribers subscribers(workload);
-  if (mode == "saturate") return Saturate(workload, subscribers);
-  if (mode == "rooms") return Rooms(workload, subscribers);
-  if (mode == "crowd") return Crowd(workload, subscribers);
-  if (mode == "quiet") return Quiet(workload, subscribers);
-  if (mode == "idle") return Idle(subscribers);
-  throw std::invalid_argument("unknown --mode");
+  Report(fmt::format(R"({{"signed_in_after":{}}})", Seconds(Clock::now() - start).count()));
+  mode->run(workload, subscribers);
 }
 
 }  // namespace

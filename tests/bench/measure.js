@@ -25,53 +25,74 @@ function verdict(met, text) {
 export const atLeast = (value, limit, text) => verdict(value >= limit, text);
 export const atMost = (value, limit, text) => verdict(value <= limit, text);
 
-/** `start` replaces the peer's usual system. */
-export async function underLoad(peer, { tls, start, ...flags }, observe) {
-  const system = await (start ?? SYSTEMS[peer])({ tls });
-  const total = (read) => system.processes.reduce((sum, process) => sum + read(process), 0);
+export const ms = (value) => `${value.toFixed(value < 10 ? 2 : 0)} ms`;
+
+export async function using(system, measure) {
+  try {
+    return await measure(system);
+  } finally {
+    await system.stop();
+  }
+}
+
+/** Starts the load generator on a system. `report` waits for its line that begins with `key`. */
+export function startLoad(system, flags) {
   const all = {
-    peer,
     subscribe_at: system.subscribeAt,
     publish_at: system.publishAt,
     api_key: API_KEY,
     jwt_secret: JWT_SECRET,
     ...flags,
   };
-  await sleep(300);
-  const bytesAtStart = total((process) => process.residentBytes());
   const load = new Process([
-    ...ON_LOAD_CPU,
+    ...(system.loadPrefix ?? ON_LOAD_CPU),
     binary("belfry-load"),
     ...Object.entries(all).map(([name, value]) => `--${name}=${value}`),
   ]);
-  try {
-    return await observe({
-      report: async (key) =>
-        JSON.parse((await load.logged(new RegExp(`^\\{"${key}".*\\}$`, "m"), 120_000))[0]),
-      system,
-      cpuSeconds: () => total((process) => process.cpuSeconds()),
-      bytesGained: () => total((process) => process.residentBytes()) - bytesAtStart,
-    });
-  } finally {
-    await load.kill();
-    await system.stop();
-  }
+  return {
+    report: async (key) =>
+      JSON.parse((await load.logged(new RegExp(`^\\{"${key}".*\\}$`, "m"), 120_000))[0]),
+    stop: () => load.kill(),
+  };
 }
 
-/** Deliveries a second, and the part of its CPU that the system used for them. */
-export function throughput(peer, flags) {
-  return underLoad(peer, { mode: "saturate", ...flags }, async ({ report, cpuSeconds }) => {
-    await report("started");
-    const before = cpuSeconds();
-    const { deliveries, seconds } = await report("deliveries");
-    return { value: deliveries / seconds, seconds, busy: (cpuSeconds() - before) / seconds };
+export const sum = (values) => values.reduce((a, b) => a + b, 0);
+
+/** `start` replaces the peer's usual system. */
+export async function underLoad(peer, { tls, start, ...flags }, observe) {
+  return using(await (start ?? SYSTEMS[peer])({ tls }), async (system) => {
+    await sleep(300);
+    const bytes = () => sum(system.processes.map((server) => server.residentBytes()));
+    const bytesAtStart = bytes();
+    return using(startLoad(system, { peer, ...flags }), ({ report }) =>
+      observe({ report, system, bytesGained: () => bytes() - bytesAtStart }),
+    );
+  });
+}
+
+/** What the load counts, a second, and the part of a CPU that the system used: each, and in all. */
+export async function rateOf({ report, system: { processes } }) {
+  await report("started");
+  const before = processes.map((server) => server.cpuSeconds());
+  const { count, seconds, visits } = await report("count");
+  const each = processes.map((server, i) => (server.cpuSeconds() - before[i]) / seconds);
+  return { value: count / seconds, seconds, visits, each, busy: sum(each) };
+}
+
+export const throughput = (peer, flags) => underLoad(peer, { mode: "saturate", ...flags }, rateOf);
+
+/** The 99th percentile of a paced run's delays, in milliseconds. */
+export function pacedDelay(peer, flags) {
+  return underLoad(peer, { mode: "paced", seconds: 4, ...flags }, async ({ report }) => {
+    const { p99_ms: value, median_ms: middle } = await report("p99_ms");
+    return { value, middle };
   });
 }
 
 /** Resident bytes for each idle socket, over all of the system's processes. */
 export function idleBytes(peer, flags) {
   return underLoad(peer, { mode: "idle", ...flags }, async ({ report, bytesGained }) => {
-    await report("started");
+    await report("signed_in_after");
     await sleep(2000);
     return { value: bytesGained() / (flags.topics * flags.sockets_per_topic) };
   });

@@ -27,11 +27,7 @@ class BelfryPublisher final : public Publisher {
   void Publish(uint32_t first, uint32_t end) override {
     batch_.Clear();
     for (uint32_t number = first; number < end; ++number) {
-      v1::PublishRequest& publication = *batch_.add_publications();
-      publication.add_topics(workload_.TopicName(number));
-      publication.set_event("tick");
-      *(workload_.binary ? publication.mutable_binary() : publication.mutable_json()) =
-          workload_.Body(number);
+      workload_.Fill(*batch_.add_publications(), number);
     }
     stream_->Write(ToBuffer(batch_.SerializeAsString()), this);
     Await();
@@ -67,7 +63,8 @@ class BelfryPublisher final : public Publisher {
 class BunPublisher final : public Publisher {
  public:
   explicit BunPublisher(const Workload& workload) : workload_(workload), tcp_(workload.publish_at) {
-    tcp_.OpenWebSocket(fmt::format("/publish?frame_bytes={}", workload.Frame(0).size()));
+    tcp_.RequestUpgrade(fmt::format("/publish?frame_bytes={}", workload.Frame(0).size()));
+    tcp_.AwaitUpgrade();
   }
 
   void Publish(uint32_t first, uint32_t end) override {

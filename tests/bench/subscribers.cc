@@ -1,15 +1,12 @@
 #include "tests/bench/subscribers.h"
 
-#include <openssl/hmac.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 #include <array>
 #include <charconv>
-#include <ctime>
 #include <stdexcept>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
 
 namespace belfry::bench {
@@ -17,58 +14,76 @@ namespace {
 
 constexpr size_t kBufferBytes = size_t{8} << 20;
 constexpr size_t kReadBytes = size_t{512} << 10;
-
-std::string AdminToken(const std::string& secret, uint32_t user) {
-  const std::string text =
-      absl::WebSafeBase64Escape(R"({"alg":"HS256"})") + "." +
-      absl::WebSafeBase64Escape(
-          fmt::format(R"({{"sub":"00000000-0000-4000-8000-{:012}","role":"admin","exp":{}}})", user,
-                      std::time(nullptr) + 3600));
-  std::string signature(32, '\0');
-  HMAC(EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
-       reinterpret_cast<const unsigned char*>(text.data()), text.size(),
-       reinterpret_cast<unsigned char*>(signature.data()), nullptr);
-  return text + "." + absl::WebSafeBase64Escape(signature);
-}
+constexpr uint32_t kSignInsAtOnce = 100;
 
 }  // namespace
 
 Subscribers::Subscribers(const Workload& workload)
     : workload_(workload), epoll_(epoll_create1(0)), buffer_(kBufferBytes) {
   const std::vector<std::string> gateways = absl::StrSplit(workload.subscribe_at, ',');
-  for (uint32_t i = 0; i < workload.sockets(); ++i) {
-    Socket& socket =
-        sockets_.emplace_back(gateways[i / workload.topics % gateways.size()], i % workload.topics);
-    if (workload.source == Source::kMembers) socket.rounds.resize(workload.sockets_per_topic);
-    SignIn(socket, i);
-    epoll_event interest{.events = EPOLLIN, .data = {.ptr = &socket}};
-    epoll_ctl(epoll_, EPOLL_CTL_ADD, socket.tcp.fd(), &interest);
+  std::vector<std::vector<uint32_t>> holdings = workload.Holdings();
+  for (uint32_t first = 0; first < holdings.size(); first += kSignInsAtOnce) {
+    const uint32_t end = std::min(first + kSignInsAtOnce, workload.sockets());
+    for (uint32_t i = first; i < end; ++i) {
+      Socket& socket = sockets_.emplace_back(gateways[i / workload.topics % gateways.size()],
+                                             std::move(holdings[i]));
+      if (workload.source == Source::kMembers) socket.rounds.resize(workload.sockets_per_topic);
+      epoll_event interest{.events = EPOLLIN, .data = {.ptr = &socket}};
+      epoll_ctl(epoll_, EPOLL_CTL_ADD, socket.tcp.fd(), &interest);
+    }
+    SignIn(first, end);
   }
 }
 
 Subscribers::~Subscribers() { close(epoll_); }
 
-void Subscribers::SignIn(const Socket& socket, uint32_t index) const {
-  const std::string topic = workload_.TopicName(index);
-  if (workload_.peer == Peer::kNats) {
-    socket.tcp.OpenWebSocket("/");
-    socket.tcp.WriteMessage(
-        fmt::format("CONNECT {{\"verbose\":false}}\r\nSUB {} 1\r\nPING\r\n", topic), true);
-    socket.tcp.ReadUntil("PONG\r\n");
-    return;
+std::vector<std::string> Subscribers::Credentials(uint32_t first, uint32_t end) const {
+  std::vector<std::string> headers;
+  for (uint32_t i = first; i < end; ++i) headers.push_back(workload_.Authorization(i));
+  if (!workload_.like_browsers) return headers;
+  std::deque<Tcp> requests;
+  for (const std::string& header : headers) {
+    requests.emplace_back(workload_.subscribe_at)
+        .Write(fmt::format("POST /api/rt/ticket HTTP/1.1\r\nHost: bench\r\n{}\r\n", header));
   }
-  socket.tcp.OpenWebSocket("/api/rt/ws", fmt::format("Authorization: Bearer {}\r\n",
-                                                     AdminToken(workload_.jwt_secret, index)));
+  headers.clear();
+  for (const Tcp& request : requests) {
+    const std::string answer = request.ReadUntil("}");
+    const size_t start = answer.find("oxi.ticket.");
+    if (start == std::string::npos) throw std::runtime_error("no ticket: " + answer);
+    headers.push_back(fmt::format("Sec-WebSocket-Protocol: {}\r\n",
+                                  answer.substr(start, answer.find('"', start) - start)));
+  }
+  return headers;
+}
+
+void Subscribers::SignIn(uint32_t first, uint32_t end) const {
+  const bool nats = workload_.peer == Peer::kNats;
+  const std::vector<std::string> headers = Credentials(first, end);
+  for (uint32_t i = first; i < end; ++i) {
+    sockets_[i].tcp.RequestUpgrade(workload_.like_browsers ? "/api/rt/ws?gaps=1" : "/api/rt/ws",
+                                   headers[i - first]);
+  }
+  for (uint32_t i = first; i < end; ++i) sockets_[i].tcp.AwaitUpgrade();
   if (workload_.source == Source::kPresence) return;
-  Subscribe(index);
-  socket.tcp.ReadUntil(R"("subscribed")");
+  for (uint32_t i = first; i < end; ++i) Subscribe(i);
+  for (uint32_t i = first; i < end; ++i) {
+    sockets_[i].tcp.ReadUntil(nats ? "PONG\r\n" : R"("subscribed")",
+                              nats ? 1 : workload_.topics_per_socket);
+  }
 }
 
 void Subscribers::Subscribe(uint32_t socket) const {
-  Send(
-      socket,
-      fmt::format(R"({{"jsonrpc":"2.0","id":1,"method":"rt.subscribe","params":{{"topic":"{}"}}}})",
-                  workload_.TopicName(socket)));
+  const std::vector<uint32_t>& topics = sockets_[socket].topics;
+  if (workload_.peer != Peer::kNats) {
+    for (const uint32_t topic : topics) Send(socket, workload_.SubscribeRequest(topic));
+    return;
+  }
+  std::string commands = "CONNECT {\"verbose\":false}\r\n";
+  for (const uint32_t topic : topics) {
+    commands += fmt::format("SUB {} {}\r\n", workload_.TopicName(topic), topic);
+  }
+  sockets_[socket].tcp.WriteMessage(commands + "PING\r\n", /*binary=*/true);
 }
 
 bool Subscribers::Poll(std::chrono::milliseconds patience) {
@@ -83,6 +98,7 @@ void Subscribers::Read(Socket& socket) {
   const size_t kept = socket.partial_frame.copy(buffer_.data(), kBufferBytes - kReadBytes);
   const size_t bytes = socket.tcp.Read(buffer_.data() + kept, kBufferBytes - kept);
   if (bytes == 0) throw std::runtime_error("a socket was closed");
+  read_at_ = Clock::now();
   socket.partial_frame = TakeFrames(socket, {buffer_.data(), kept + bytes});
 }
 
@@ -103,6 +119,8 @@ std::string_view Subscribers::TakeFrames(Socket& socket, std::string_view bytes)
       socket.tcp.Write({"\x8A\x80\0\0\0\0", 6});
     } else if (workload_.peer == Peer::kNats) {
       socket.partial_nats = std::string(TakeNats(socket, socket.partial_nats.append(payload)));
+    } else if (workload_.like_browsers && payload.find("rt.gap") != std::string_view::npos) {
+      ++gaps_;
     } else {
       Check(socket, payload);
     }
@@ -127,22 +145,32 @@ std::string_view Subscribers::TakeNats(Socket& socket, std::string_view bytes) {
 
 void Subscribers::Check(Socket& socket, std::string_view message) {
   ++delivered_;
-  if (workload_.source == Source::kPresence) return;
+  if (workload_.source == Source::kPresence || workload_.source == Source::kCalls) return;
   // Every message of a run has the same layout.
   if (stamp_offset_ == 0) {
     stamp_offset_ = message.find(Workload::kStampKey) + Workload::kStampKey.size();
   }
   if (message.size() >= std::max(workload_.body_bytes, stamp_offset_ + sizeof(uint64_t))) {
-    uint32_t expected = std::exchange(socket.expected, socket.expected + workload_.topics);
-    if (workload_.source == Source::kMembers) {
-      const uint32_t member = (message[stamp_offset_] - 'a') | (message[stamp_offset_ + 1] - 'a')
-                                                                   << 4;
-      expected = socket.rounds.at(member)++ * Workload::kMaxMembers + member;
-    }
+    const uint32_t expected = TakeExpected(socket, message);
+    if (schedule_ != nullptr) schedule_->Arrived(expected, read_at_);
     const uint64_t stamp = Workload::Stamp(expected);
     if (std::memcmp(message.data() + stamp_offset_, &stamp, sizeof(stamp)) == 0) return;
   }
   throw std::runtime_error(fmt::format("lost or reordered before {}", message.substr(0, 140)));
+}
+
+uint32_t Subscribers::TakeExpected(Socket& socket, std::string_view message) const {
+  if (workload_.source == Source::kMembers) {
+    const uint32_t member =
+        (message[stamp_offset_] - 'a') + 16 * (message[stamp_offset_ + 1] - 'a');
+    return socket.rounds.at(member)++ * Workload::kMaxMembers + member;
+  }
+  const uint32_t expected = socket.first + socket.topics[socket.place];
+  if (++socket.place == workload_.topics_per_socket) {
+    socket.place = 0;
+    socket.first += workload_.topics;
+  }
+  return expected;
 }
 
 }  // namespace belfry::bench

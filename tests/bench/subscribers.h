@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tests/bench/schedule.h"
 #include "tests/bench/tcp.h"
 #include "tests/bench/workload.h"
 
@@ -28,25 +29,36 @@ class Subscribers {
   }
   void Subscribe(uint32_t socket) const;
 
+  // From now on it tells `schedule` of each delivery.
+  void TimeBy(Schedule& schedule) { schedule_ = &schedule; }
+
   uint64_t delivered() const { return delivered_; }
+  uint64_t gaps() const { return gaps_; }
 
  private:
   struct Socket {
     Tcp tcp;
-    uint32_t expected;
+    std::vector<uint32_t> topics;
+    // The next event is for `topics[place]`, in the round of events that begins with `first`.
+    uint32_t place = 0;
+    uint32_t first = 0;
     std::vector<uint32_t> rounds;  // The next from each member of its room.
     std::string partial_frame;
     std::string partial_nats;  // NATS's messages do not line up with its frames.
 
-    Socket(const std::string& address, uint32_t first) : tcp(address), expected(first) {}
+    Socket(const std::string& address, std::vector<uint32_t> held)
+        : tcp(address), topics(std::move(held)) {}
   };
 
-  void SignIn(const Socket& socket, uint32_t index) const;
+  // For each of the sockets from `first` up to `end`.
+  std::vector<std::string> Credentials(uint32_t first, uint32_t end) const;
+  void SignIn(uint32_t first, uint32_t end) const;
   void Read(Socket& socket);
   // These return what is left of `bytes` after the last whole frame or message.
   std::string_view TakeFrames(Socket& socket, std::string_view bytes);
   std::string_view TakeNats(Socket& socket, std::string_view bytes);
   void Check(Socket& socket, std::string_view message);
+  uint32_t TakeExpected(Socket& socket, std::string_view message) const;
 
   const Workload& workload_;
   int epoll_;
@@ -54,6 +66,9 @@ class Subscribers {
   std::vector<char> buffer_;
   size_t stamp_offset_ = 0;
   uint64_t delivered_ = 0;
+  uint64_t gaps_ = 0;
+  Schedule* schedule_ = nullptr;
+  Time read_at_;
 };
 
 }  // namespace belfry::bench

@@ -19,6 +19,7 @@ const [serverCpu, loadCpu] = readFileSync("/proc/self/status", "utf8")
 
 export const ON_SERVER_CPU = ["taskset", "-c", String(serverCpu)];
 export const ON_LOAD_CPU = ["taskset", "-c", String(loadCpu)];
+export const ON_BOTH_CPUS = ["taskset", "-c", `${serverCpu},${loadCpu}`];
 
 // Some measurements make their load here.
 execFileSync("taskset", ["-a", "-p", "-c", String(loadCpu), String(process.pid)]);
@@ -41,11 +42,16 @@ export async function withStorage(measure) {
 }
 
 /** With `tls`, it is on between the server and the sockets. */
-async function belfry({ tls }) {
-  const cluster = new Cluster({ prefix: ON_SERVER_CPU });
+export async function belfry({ tls, prefix = ON_SERVER_CPU, settings } = {}) {
+  const cluster = new Cluster({ prefix });
   const broker = await cluster.startBroker(NAMESPACES);
-  const gateway = await cluster.startGateway({ THREADS: "", ...(tls && certificate()) });
+  const gateway = await cluster.startGateway({
+    THREADS: "",
+    ...(tls && certificate()),
+    ...settings,
+  });
   return {
+    cluster,
     processes: [broker, gateway],
     subscribeAt: (tls ? "tls://" : "") + gateway.address,
     publishAt: broker.address,

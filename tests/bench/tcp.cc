@@ -20,6 +20,12 @@ Result Checked(Result result, const char* what) {
 
 }  // namespace
 
+size_t Count(std::string_view text, std::string_view marker) {
+  size_t count = 0;
+  for (size_t at = 0; (at = text.find(marker, at)) != std::string_view::npos; ++at) ++count;
+  return count;
+}
+
 Tcp::Tcp(std::string address) : fd_(Checked(socket(AF_INET, SOCK_STREAM, 0), "socket")) {
   constexpr std::string_view kTls = "tls://";
   const bool tls = address.starts_with(kTls);
@@ -74,9 +80,9 @@ size_t Tcp::Read(char* space, size_t size) const {
   return total;
 }
 
-std::string Tcp::ReadUntil(std::string_view marker) const {
+std::string Tcp::ReadUntil(std::string_view marker, size_t times) const {
   std::string text;
-  while (text.find(marker) == std::string::npos) {
+  while (Count(text, marker) < times) {
     std::array<char, 4096> chunk{};
     const size_t bytes = Read(chunk.data(), chunk.size());
     if (bytes == 0) throw std::runtime_error(fmt::format("expected {}, got: {}", marker, text));
@@ -85,11 +91,14 @@ std::string Tcp::ReadUntil(std::string_view marker) const {
   return text;
 }
 
-void Tcp::OpenWebSocket(std::string_view path, std::string_view headers) const {
+void Tcp::RequestUpgrade(std::string_view path, std::string_view headers) const {
   Write(fmt::format(
       "GET {} HTTP/1.1\r\nHost: bench\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
       "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n{}\r\n",
       path, headers));
+}
+
+void Tcp::AwaitUpgrade() const {
   const std::string answer = ReadUntil("\r\n\r\n");
   if (!answer.starts_with("HTTP/1.1 101")) throw std::runtime_error("no upgrade: " + answer);
 }

@@ -7,6 +7,8 @@ struct ssl_st;
 
 namespace belfry::bench {
 
+size_t Count(std::string_view text, std::string_view marker);
+
 // A blocking client socket. Every failure throws.
 class Tcp {
  public:
@@ -20,11 +22,12 @@ class Tcp {
   void Write(std::string_view bytes) const;
   // Waits for some bytes, and returns how many came. It is 0 at the end.
   size_t Read(char* space, size_t size) const;
-  // Reads, and drops, everything up to the end of a read that holds `marker`.
-  std::string ReadUntil(std::string_view marker) const;
+  // Everything up to the end of the read in which `marker` has come so many times.
+  std::string ReadUntil(std::string_view marker, size_t times = 1) const;
 
   // `headers` are whole lines.
-  void OpenWebSocket(std::string_view path, std::string_view headers = "") const;
+  void RequestUpgrade(std::string_view path, std::string_view headers = "") const;
+  void AwaitUpgrade() const;
   void WriteMessage(std::string_view payload, bool binary = false) const;
 
   int fd() const { return fd_; }

@@ -5,6 +5,9 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "belfry/v1/bus.pb.h"
 
 namespace belfry::bench {
 
@@ -12,22 +15,26 @@ enum class Peer : uint8_t { kBelfry, kBun, kNats };
 
 enum class Source : uint8_t {
   kBackend,   // Event n goes to topic n modulo `topics`.
+  kCalls,     // The same, by calls that are under way at once and so have no order.
   kMembers,   // Each socket publishes to the others that hold its topic.
   kPresence,  // The sockets enter one room, when told to.
 };
 
-// What is sent, and who must get it. Each socket holds one topic.
+// What is sent, and who must get it.
 struct Workload {
   Peer peer;
   std::string subscribe_at;  // host:port
   std::string publish_at;
   std::string api_key;
   std::string jwt_secret;
+  std::string name;  // Keeps its topics and users apart from those of other workloads.
   uint32_t topics;
   uint32_t sockets_per_topic;
+  uint32_t topics_per_socket;  // It divides `topics`.
   size_t body_bytes;
   Source source;
   bool binary;
+  bool like_browsers;  // Sockets take a ticket, and understand gaps.
 
   // The low bits of a member's event number say which member of its room sent it.
   static constexpr uint32_t kMaxMembers = 256;
@@ -43,13 +50,26 @@ struct Workload {
     return bits + 0x6161616161616161;
   }
 
-  uint32_t sockets() const { return topics * sockets_per_topic; }
+  uint32_t sockets() const { return topics * sockets_per_topic / topics_per_socket; }
+
+  // Each socket's topics, in order. Where it has several they are drawn at random, so that no two
+  // sockets are likely to hold the same ones.
+  std::vector<std::vector<uint32_t>> Holdings() const;
 
   std::string TopicName(uint32_t index) const {
-    const std::string_view kind = source == Source::kBackend   ? "job"
-                                  : source == Source::kMembers ? "chat"
-                                                               : "room";
-    return fmt::format("{}:t{:05}", kind, index % topics);
+    const std::string_view kind = source == Source::kMembers    ? "chat"
+                                  : source == Source::kPresence ? "room"
+                                                                : "job";
+    return fmt::format("{}:{}{:06}", kind, name, index % topics);
+  }
+
+  // The header that signs a user in as an admin.
+  std::string Authorization(uint32_t user) const;
+
+  std::string SubscribeRequest(uint32_t topic) const {
+    return fmt::format(
+        R"({{"jsonrpc":"2.0","id":1,"method":"rt.subscribe","params":{{"topic":"{}"}}}})",
+        TopicName(topic));
   }
 
   std::string Body(uint32_t number) const {
@@ -58,6 +78,12 @@ struct Workload {
                                    std::string_view(reinterpret_cast<const char*>(&stamp), 8));
     body.resize(std::max(body.size(), body_bytes - 2), 'x');
     return body + "\"}";
+  }
+
+  void Fill(v1::PublishRequest& publication, uint32_t number) const {
+    publication.add_topics(TopicName(number));
+    publication.set_event("tick");
+    *(binary ? publication.mutable_binary() : publication.mutable_json()) = Body(number);
   }
 
   // What Belfry's subscribers get. The peers are handed it ready-made.

@@ -7,18 +7,15 @@ import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { after } from "node:test";
 import { isDeepStrictEqual } from "node:util";
-import { chromium } from "playwright-core";
 import { startStored } from "./access.js";
+import { launchChromium } from "./chromium.js";
 import { token } from "./cluster.js";
 import { Postgres } from "./postgres.js";
 import { eventually } from "./process.js";
 import { stopServer } from "./http.js";
 
 export const postgres = await Postgres.shared();
-const browser = await chromium.launch({
-  executablePath: "/usr/bin/chromium",
-  args: ["--no-proxy-server"],
-});
+const browser = await launchChromium();
 after(() => browser.close());
 
 const PAGE = `<!doctype html><html lang="en"><title>Test</title><link rel="icon" href="data:,">

@@ -1,0 +1,5 @@
+import { chromium } from "playwright-core";
+
+/** Debian's Chromium, headless. */
+export const launchChromium = () =>
+  chromium.launch({ executablePath: "/usr/bin/chromium", args: ["--no-proxy-server"] });
