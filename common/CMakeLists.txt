@@ -26,6 +26,8 @@ target_link_libraries(belfry_common PUBLIC
   absl::btree absl::cord absl::flat_hash_map absl::random_random absl::statusor
   absl::synchronization absl::time
   OpenSSL::SSL PkgConfig::grpc_core PkgConfig::prometheus Threads::Threads PRIVATE PkgConfig::curl)
+# Asio would hand a short wait the memory of an earlier, larger operation, for as long as it lasts.
+target_compile_definitions(belfry_common PUBLIC BOOST_ASIO_DISABLE_SMALL_BLOCK_RECYCLING)
 
 # What both programs link. jemalloc is much faster than glibc's malloc when threads free each
 # other's memory.

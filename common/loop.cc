@@ -26,6 +26,7 @@ void Loop::Stop() {
   }
   timers_.clear();
   deferred_.clear();
+  when_idle_.clear();
   posted_.clear();
 }
 
@@ -52,17 +53,22 @@ void* Loop::Tag(Completion done) { return new Completion(std::move(done)); }
 
 void Loop::DropTag(void* tag) { delete static_cast<Completion*>(tag); }
 
+gpr_timespec Loop::WaitUntil() const {
+  if (!when_idle_.empty()) return gpr_time_0(GPR_CLOCK_MONOTONIC);
+  if (timers_.empty()) return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+  const std::chrono::nanoseconds wait = timers_.begin()->first - Clock::now();
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_nanos(wait.count(), GPR_TIMESPAN));
+}
+
 void Loop::Run() {
   for (RunDue(); running_; RunDue()) {
-    gpr_timespec deadline = gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    if (!timers_.empty()) {
-      const std::chrono::nanoseconds wait = timers_.begin()->first - Clock::now();
-      deadline = gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
-                              gpr_time_from_nanos(wait.count(), GPR_TIMESPAN));
-    }
     void* tag = nullptr;
     bool ok = false;
-    if (queue_->AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) continue;
+    if (queue_->AsyncNext(&tag, &ok, WaitUntil()) != grpc::CompletionQueue::GOT_EVENT) {
+      idle_due_ = {};
+      continue;
+    }
     if (tag == &wake_) {
       RunPosted();
       continue;
@@ -92,8 +98,10 @@ void Loop::RunTimers() {
 
 void Loop::RunDue() {
   RunTimers();
-  while (!deferred_.empty()) {
-    for (const Task& task : std::exchange(deferred_, {})) task();
+  while (!deferred_.empty() || (!when_idle_.empty() && Clock::now() >= idle_due_)) {
+    const bool idle = deferred_.empty();
+    for (const Task& task : std::exchange(idle ? when_idle_ : deferred_, {})) task();
+    if (idle) idle_due_ = Clock::now() + std::chrono::microseconds(500);
   }
 }
 

@@ -40,6 +40,10 @@ class Loop final : public Scheduler {
   // Runs `task` once the current callback has returned, before the loop waits again.
   void Defer(Task task) { deferred_.push_back(std::move(task)); }
 
+  // For writes, which cost much the same however much they carry. Runs `task`, in order, once no
+  // input is waiting. A busy loop runs these twice a millisecond, and an idle one at once.
+  void WhenIdle(Task task) { when_idle_.push_back(std::move(task)); }
+
   Now now() const override { return Now::Read(); }
   void After(Duration delay, Task task) override;
   void Every(Duration interval, Task task);
@@ -56,10 +60,13 @@ class Loop final : public Scheduler {
   void RunPosted();
   void RunTimers();
   void RunDue();
+  gpr_timespec WaitUntil() const;
 
   std::unique_ptr<grpc::CompletionQueue> queue_;
   absl::btree_multimap<Time, Task> timers_;
   std::vector<Task> deferred_;
+  std::vector<Task> when_idle_;
+  Time idle_due_;
   bool running_ = true;
 
   std::mutex mutex_;  // Guards the three below.

@@ -11,6 +11,22 @@
 
 namespace belfry {
 
+namespace {
+
+ssize_t SendPlain(int socket, std::span<const std::string_view> pieces) {
+  constexpr int kFlags = MSG_DONTWAIT | MSG_NOSIGNAL;
+  // The usual case, for which the kernel has less to copy and check.
+  if (pieces.size() == 1) return send(socket, pieces.front().data(), pieces.front().size(), kFlags);
+  absl::InlinedVector<iovec, 64> vectors;
+  for (const std::string_view piece : pieces) {
+    vectors.push_back({const_cast<char*>(piece.data()), piece.size()});
+  }
+  const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
+  return sendmsg(socket, &message, kFlags);
+}
+
+}  // namespace
+
 void Stream::Free::operator()(SSL* tls) const { SSL_free(tls); }
 
 Stream::Stream(TcpSocket socket, Certificate* certificate) : socket_(std::move(socket)) {
@@ -35,12 +51,7 @@ std::optional<size_t> Stream::Send(std::span<const std::string_view> pieces) {
     cork(0);
     return taken;
   }
-  absl::InlinedVector<iovec, 64> vectors;
-  for (const std::string_view piece : pieces) {
-    vectors.push_back({const_cast<char*>(piece.data()), piece.size()});
-  }
-  const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
-  const ssize_t result = sendmsg(socket_.native_handle(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+  const ssize_t result = SendPlain(socket_.native_handle(), pieces);
   if (result >= 0) return result;
   return errno == EAGAIN || errno == EINTR ? std::optional<size_t>(0) : std::nullopt;
 }
@@ -69,6 +80,14 @@ std::optional<size_t> Stream::SendRecords(std::span<const std::string_view> piec
     }
   }
   return taken;
+}
+
+Stream::Step Stream::Receive(asio::mutable_buffer space) {
+  if (tls_) return Try(space);
+  const ssize_t result = recv(socket_.native_handle(), space.data(), space.size(), MSG_DONTWAIT);
+  if (result > 0) return {.bytes = static_cast<size_t>(result)};
+  if (result < 0 && (errno == EAGAIN || errno == EINTR)) return {.wait = TcpSocket::wait_read};
+  return {asio::error::eof};
 }
 
 bool Stream::has_input() const { return tls_ && SSL_has_pending(tls_.get()) == 1; }

@@ -24,6 +24,12 @@ class Stream {
  public:
   using executor_type = Executor;
 
+  struct Step {
+    ErrorCode error;
+    size_t bytes = 0;
+    std::optional<TcpSocket::wait_type> wait;  // If set, try again after that.
+  };
+
   // Plain if `certificate` is null. The first read does the handshake.
   Stream(TcpSocket socket, Certificate* certificate);
 
@@ -33,6 +39,9 @@ class Stream {
   // Never blocks. `pieces` is not empty. Returns how many bytes it took; the next call must start
   // with the rest. Nothing if the connection is broken.
   std::optional<size_t> Send(std::span<const std::string_view> pieces);
+
+  // Never blocks either. The end of input is an error.
+  Step Receive(asio::mutable_buffer space);
 
   // Whether a read would find input even though the socket has none.
   bool has_input() const;
@@ -55,12 +64,6 @@ class Stream {
 
  private:
   static constexpr size_t kRecordBytes = 16 << 10;
-
-  struct Step {
-    ErrorCode error;
-    size_t bytes = 0;
-    std::optional<TcpSocket::wait_type> wait;  // If set, try again after that.
-  };
 
   struct Free {
     void operator()(ssl_st* tls) const;

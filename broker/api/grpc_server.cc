@@ -122,8 +122,8 @@ void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>
   call->ReadRequest(method.request_prototype(), [this, &method, call](const auto& received) {
     const auto answer = [this, call](const auto& response) {
       if (!response.ok()) return call->Finish(response.status());
-      // Deferred, so that the links are written first: subscribers wait for those.
-      loop_->Defer([call, bytes = (*response)->SerializeAsString()]() mutable {
+      // Later, so that the links are written first: subscribers wait for those.
+      loop_->WhenIdle([call, bytes = (*response)->SerializeAsString()]() mutable {
         call->Reply(std::move(bytes));
       });
     };

@@ -62,10 +62,10 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     call_->Finish(absl::FailedPreconditionError(fmt::format("broker {} {}", Version(), why)));
   }
 
-  // Whatever else the current callback queues goes into the same write.
+  // Whatever else is queued meanwhile goes into the same write.
   void PumpSoon() {
     if (std::exchange(pump_due_, true)) return;
-    service_.loop_.Defer([this, self = shared_from_this()] {
+    service_.loop_.WhenIdle([this, self = shared_from_this()] {
       pump_due_ = false;
       Pump();
     });
@@ -83,7 +83,7 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     writing_ = true;
     call_->Write(std::move(message), [this, self = shared_from_this()](bool ok) {
       writing_ = false;
-      ok ? Pump() : End("the stream ended");
+      ok ? PumpSoon() : End("the stream ended");
     });
   }
 

@@ -92,17 +92,18 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
 
   // Starts whatever can be started.
   void Pump() {
-    constexpr size_t kMaxUnsentReplies = 16;
     if (!writing_ && !replies_.empty()) Write();
     if (stage_ != Stage::kPublishing && !writing_) unanswered_ = nullptr;
-    if (stage_ == Stage::kIdle && !end_ && replies_.size() < kMaxUnsentReplies) Read();
+    ReadOn();
     if (end_ && !writing_) call_->Finish(*end_);
   }
 
  private:
   enum class Stage : uint8_t { kIdle, kReading, kPublishing };
 
-  void Read() {
+  void ReadOn() {
+    constexpr size_t kMaxUnsentReplies = 16;
+    if (stage_ != Stage::kIdle || end_ || replies_.size() >= kMaxUnsentReplies) return;
     stage_ = Stage::kReading;
     call_->Read(v1::PublishBatchRequest::default_instance(),
                 [this, self = shared_from_this()](const auto& received) {
@@ -126,11 +127,10 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
           response->errors().rbegin()->code() != grpc::StatusCode::INVALID_ARGUMENT) {
         end_ = absl::UnavailableError("an authz_changed may not have reached every broker");
       }
-      // Deferred, so that the links are written first: subscribers wait for those.
-      loop_.Defer([this, self] {
-        stage_ = Stage::kIdle;
-        Pump();
-      });
+      stage_ = Stage::kIdle;
+      ReadOn();
+      // Later, so that the links are written first: subscribers wait for those.
+      loop_.WhenIdle([self] { self->Pump(); });
     };
     std::make_shared<Batch>(bus_, static_cast<const v1::PublishBatchRequest&>(*batch),
                             std::bind_front(&Call::ended, call_), done)
@@ -139,11 +139,12 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
 
   void Write() {
     writing_ = true;
-    call_->Write(std::move(replies_.front()), [this, self = shared_from_this()](bool ok) {
+    const auto on_written = [this, self = shared_from_this()](bool ok) {
       if (!ok) return;
       writing_ = false;
       Pump();
-    });
+    };
+    call_->Write(std::move(replies_.front()), on_written, /*more=*/replies_.size() > 1);
     replies_.pop_front();
   }
 
@@ -162,9 +163,7 @@ using PublishCall = Unary<v1::PublishRequest, v1::PublishResponse>;
 
 void Send(Bus& bus, Draft& draft, const PublishCall& call) {
   if (!call.request().report()) {
-    const v1::PublishResponse response = bus.publisher.Estimate(draft);
-    bus.publisher.Send(draft);
-    return call.Answer(response);
+    return call.Answer(bus.publisher.Estimate(draft, bus.publisher.Send(draft)));
   }
   // A partial report is worth more than DEADLINE_EXCEEDED, so leave it time to travel.
   const Duration left = std::max(Duration(), call.deadline() - Clock::now());

@@ -5,6 +5,7 @@
 #include <boost/json/parse.hpp>
 
 #include "broker/bus/body.h"
+#include "broker/bus/listing.h"
 #include "common/json.h"
 #include "common/wire.h"
 
@@ -134,8 +135,7 @@ absl::StatusOr<Draft> PublicationRules::Check(const v1::Command::Publish& publis
   v1::Publication& publication = draft.publication();
   publication.set_event(publish.event());
   publication.set_binary(publish.binary());
-  publication.mutable_sender()->set_connection(sender.ToString());
-  publication.mutable_sender()->set_user(user);
+  *publication.mutable_sender() = MemberOf(sender, user);
   if (publish.exclude_self()) draft.Exclude(sender);
   absl::Status status = SetBody("data", publish.body(), max_event_bytes, publication);
   if (status.ok()) status = CheckNames(publication);

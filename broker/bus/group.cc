@@ -111,7 +111,7 @@ Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::S
     result.set_detail(std::string(draft.status().message()));
     return {v1::REFUSAL_INVALID};
   }
-  *result.mutable_published() = parts_.publisher.Estimate(*draft);
+  *result.mutable_published() = parts_.publisher.Estimate(*draft, parts_.publisher.Count(*draft));
   Publisher::Report report;
   if (publish.report()) {
     report = [this, id, group_id = group.commands->id(),

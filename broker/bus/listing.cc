@@ -54,6 +54,13 @@ ConnectionId IdOrder(const std::string& id) {
 
 }  // namespace
 
+v1::Member MemberOf(ConnectionId id, const std::string& user) {
+  v1::Member member;
+  member.set_connection(id.ToString());
+  member.set_user(user);
+  return member;
+}
+
 absl::StatusOr<v1::MembersResponse> ListMembers(const Registry& registry, const Topic& topic,
                                                 uint32_t page_size, std::string_view page_token) {
   if (topic.automatic()) {
@@ -62,9 +69,7 @@ absl::StatusOr<v1::MembersResponse> ListMembers(const Registry& registry, const 
   v1::MembersResponse response;
   const Registry::Ids& members = registry.Subscribers(topic.name).members;
   const auto token = Page(members, page_size, page_token, [&](ConnectionId id) {
-    v1::Member& member = *response.add_members();
-    member.set_connection(id.ToString());
-    member.set_user(registry.Find(id)->who.user());
+    *response.add_members() = MemberOf(id, registry.Find(id)->who.user());
   });
   if (!token.ok()) return token.status();
   response.set_count(members.size());

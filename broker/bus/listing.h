@@ -12,6 +12,8 @@ namespace belfry {
 
 inline constexpr uint32_t kMaxPageSize = 1000;
 
+v1::Member MemberOf(ConnectionId id, const std::string& user);
+
 absl::StatusOr<v1::MembersResponse> ListMembers(const Registry& registry, const Topic& topic,
                                                 uint32_t page_size, std::string_view page_token);
 v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopicsRequest& request);

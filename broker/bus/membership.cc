@@ -116,8 +116,7 @@ void Membership::AnnounceMember(bool joined, ConnectionId id, const Topic& topic
   if (IsGuest(who)) return;
   v1::MemberChange change;
   change.set_joined(joined);
-  change.mutable_member()->set_user(who.user());
-  change.mutable_member()->set_connection(id.ToString());
+  *change.mutable_member() = MemberOf(id, who.user());
   const bool claimed_elsewhere = remote_.NoteLocal(topic.name, id, joined);
   publisher_.Later([=, this] {
     replicator_.TellMemberChange(topic, change);

@@ -14,6 +14,29 @@ void Add(v1::PublishResponse& sum, const v1::PublishResponse& more) {
   delivery.set_unconfirmed(delivery.unconfirmed() + more.delivery().unconfirmed());
 }
 
+struct ReportParts {
+  Publisher::Report own;
+  Replicator::OnReplies others;
+};
+
+// Calls `report` once both parts have been called.
+ReportParts SumOfTwo(const Publisher::Report& report) {
+  struct Sum {
+    v1::PublishResponse response;
+    int open = 2;
+  };
+  const auto sum = std::make_shared<Sum>();
+  return {[sum, report](const v1::PublishResponse& own) {
+            Add(sum->response, own);
+            if (--sum->open == 0) report(sum->response);
+          },
+          [sum, report](const Replicator::Replies& others) {
+            for (const v1::Reply& reply : others.replies) Add(sum->response, reply.published());
+            if (others.partial) sum->response.set_partial(true);
+            if (--sum->open == 0) report(sum->response);
+          }};
+}
+
 }  // namespace
 
 uint32_t Publisher::Count(Draft& draft) {
@@ -56,9 +79,9 @@ uint32_t Publisher::Tally(const Topic& topic, ConnectionId excluded) {
   return total;
 }
 
-v1::PublishResponse Publisher::Estimate(Draft& draft) {
+v1::PublishResponse Publisher::Estimate(const Draft& draft, uint32_t count) const {
   v1::PublishResponse response;
-  response.set_subscribers(Count(draft));
+  response.set_subscribers(count);
   for (const Topic& topic : draft.topics) {
     const auto [wanted, brokers] = parts_.replicator.DemandFor(topic);
     response.set_subscribers(response.subscribers() + brokers);
@@ -67,64 +90,51 @@ v1::PublishResponse Publisher::Estimate(Draft& draft) {
   return response;
 }
 
-void Publisher::Send(Draft& draft, const Report& report, Duration patience) {
+uint32_t Publisher::Send(Draft& draft, const Report& report, Duration patience) {
   if (const uint64_t origin = parts_.replicator.id(); origin != 0) {
     draft.publication().set_origin(origin);
     draft.publication().set_sequence(published_ + 1);
   }
-  if (!report) {
-    Deliver(draft);
-    return parts_.replicator.Forward(draft, patience, nullptr);
-  }
-  struct Sum {
-    v1::PublishResponse response;
-    int open = 2;  // This broker, and the others.
-  };
-  const auto sum = std::make_shared<Sum>();
-  Deliver(
-      draft,
-      [sum, report](const v1::PublishResponse& own) {
-        Add(sum->response, own);
-        if (--sum->open == 0) report(sum->response);
-      },
-      patience);
-  parts_.replicator.Forward(draft, patience, [sum, report](const Replicator::Replies& others) {
-    for (const v1::Reply& reply : others.replies) Add(sum->response, reply.published());
-    if (others.partial) sum->response.set_partial(true);
-    if (--sum->open == 0) report(sum->response);
-  });
+  const auto [own, others] = report ? SumOfTwo(report) : ReportParts();
+  const uint32_t subscribers = Deliver(draft, own, patience);
+  parts_.replicator.Forward(draft, patience, others);
+  return subscribers;
 }
 
-void Publisher::Deliver(Draft& draft, const Report& report, Duration patience) {
+uint64_t Publisher::AwaitReceipts(uint32_t subscribers, const Report& report, Duration patience) {
+  const auto finish = [report, subscribers](v1::Delivery delivery) {
+    // What no gateway was asked about is the events on :authz, which have done their work.
+    delivery.set_sent(subscribers - delivery.dropped() - delivery.gone() - delivery.unconfirmed());
+    v1::PublishResponse response;
+    response.set_subscribers(subscribers);
+    *response.mutable_delivery() = std::move(delivery);
+    report(response);
+  };
+  if (deliveries_.empty()) {
+    finish({});
+    return 0;
+  }
+  const uint64_t receipt = parts_.receipts.Await(deliveries_, finish);
+  if (patience < kAnswerTime) {
+    parts_.clock.After(patience, [this, receipt] { parts_.receipts.Expire(receipt); });
+  }
+  return receipt;
+}
+
+uint32_t Publisher::Deliver(Draft& draft, const Report& report, Duration patience) {
   ++published_;
   const uint32_t subscribers = Count(draft);
   for (const Topic& topic : draft.topics) parts_.watchers.Offer(topic.name, draft.publication());
-  uint64_t receipt = 0;
-  if (report) {
-    const auto finish = [report, subscribers](v1::Delivery delivery) {
-      // What no gateway was asked about is the events on :authz, which have done their work.
-      delivery.set_sent(subscribers - delivery.dropped() - delivery.gone() -
-                        delivery.unconfirmed());
-      v1::PublishResponse response;
-      response.set_subscribers(subscribers);
-      *response.mutable_delivery() = std::move(delivery);
-      report(response);
-    };
-    if (deliveries_.empty()) return finish({});
-    receipt = parts_.receipts.Await(deliveries_, finish);
-    if (patience < kAnswerTime) {
-      parts_.clock.After(patience, [this, receipt] { parts_.receipts.Expire(receipt); });
-    }
-  }
-  if (deliveries_.empty()) return;
-  draft.item.set_receipt(receipt);
+  draft.item.set_receipt(report ? AwaitReceipts(subscribers, report, patience) : 0);
+  if (deliveries_.empty()) return subscribers;
   ItemQueue::Encode(draft.item, encoded_);
   // A crowd can afford to enter a room slowly. Weighing its events more keeps fewer of them in
   // front of other topics' events.
-  const uint64_t factor = draft.publication().presence() ? 5 : 1;
+  const uint64_t factor = draft.publication().presence() ? 10 : 1;
   for (const auto& [gateway, count] : deliveries_) {
     parts_.downlinks.Send(gateway, encoded_, factor * count);
   }
+  return subscribers;
 }
 
 void Publisher::SendHeld() {

@@ -33,13 +33,15 @@ class Publisher {
 
   explicit Publisher(const Parts& parts) : parts_(parts) {}
 
-  // Who `draft` would reach now. It counts one socket for each other broker that has any.
-  v1::PublishResponse Estimate(Draft& draft);
+  // The pairs of socket and topic that `draft` would reach now on this broker.
+  uint32_t Count(Draft& draft);
+  // Adds to that count one socket for each other broker that has any.
+  v1::PublishResponse Estimate(const Draft& draft, uint32_t count) const;
 
-  // `report`, if set, is called once, within `patience` and perhaps at once. Deliver leaves the
-  // other brokers out.
-  void Send(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
-  void Deliver(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
+  // These return what Count would. `report`, if set, is called once, within `patience` and perhaps
+  // at once. Deliver leaves the other brokers out.
+  uint32_t Send(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
+  uint32_t Deliver(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
 
   // For what must follow the reply that is being made: Later holds it, and SendHeld sends it.
   void Later(std::function<void()> send) { held_.push_back(std::move(send)); }
@@ -58,8 +60,8 @@ class Publisher {
   uint64_t published() const { return published_; }
 
  private:
-  // The pairs of socket and topic that `draft` would reach now on this broker.
-  uint32_t Count(Draft& draft);
+  // Returns the id that the gateways in `deliveries_` must confirm.
+  uint64_t AwaitReceipts(uint32_t subscribers, const Report& report, Duration patience);
   // Adds a topic's sockets to `deliveries_` and returns how many they are.
   uint32_t Tally(const Topic& topic, ConnectionId excluded);
   void SendToHolders(const Topic& topic, v1::Down& item);

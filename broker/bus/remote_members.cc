@@ -81,10 +81,7 @@ v1::MembersResponse RemoteMembers::FirstPage(std::string_view topic) const {
   if (page.count() == 0) return page;
   for (const auto& [id, entry] : rooms_.at(topic).entries) {
     if (page.members_size() == int{kMaxPageSize}) break;
-    if (entry.local) continue;
-    v1::Member& member = *page.add_members();
-    member.set_connection(id.ToString());
-    member.set_user(entry.user);
+    if (!entry.local) *page.add_members() = MemberOf(id, entry.user);
   }
   return page;
 }

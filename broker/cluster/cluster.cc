@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "broker/bus/listing.h"
 #include "broker/bus/queries.h"
 
 namespace belfry {
@@ -128,8 +129,16 @@ void Cluster::Tick() {
 void Cluster::ReviewReadiness() {
   if (has_roster_ && (mesh_.whole() || start_ticks_ >= (apart_ ? kNoticedTicks : kStartTicks)))
     serving_ = true;
+  ReviewGap();
+  ReviewIsolation();
+}
+
+void Cluster::ReviewGap() {
   if (serving_ && !log_.sighted() && mesh_.OpenPeers().empty()) unheard_of_ = true;
   if (log_.sighted() && std::exchange(unheard_of_, false)) OnMissed();
+}
+
+void Cluster::ReviewIsolation() {
   // The others are about to forget it, and could not tell if it then lost an event.
   const bool isolated =
       !log_.sighted() && mesh_.last_heard() < Clock::now() - Mesh::kSilentTicks * Mesh::kTick;
@@ -323,13 +332,13 @@ void Cluster::OnPublication(BrokerId peer, v1::PeerItem& item) {
     if (topic.ok()) arrived_.topics.push_back(*std::move(topic));
   }
   arrived_.publication().Swap(item.mutable_publication());
-  if (item.call() == 0) return bus_.publisher.Deliver(arrived_);
   const auto report = [this, peer, call = item.call()](const v1::PublishResponse& published) {
     v1::Reply reply;
     *reply.mutable_published() = published;
     Reply(peer, call, std::move(reply));
   };
-  bus_.publisher.Deliver(arrived_, report, std::chrono::milliseconds(item.patience_millis()));
+  bus_.publisher.Deliver(arrived_, item.call() == 0 ? Publisher::Report() : report,
+                         std::chrono::milliseconds(item.patience_millis()));
 }
 
 void Cluster::OnWants(BrokerId peer, const v1::Wants& wants) {
@@ -386,9 +395,7 @@ v1::PeerItem Cluster::RoomItem(const std::string& topic) const {
   v1::PeerItem item;
   item.mutable_room()->set_topic(topic);
   for (const ConnectionId id : bus_.registry.Subscribers(topic).members) {
-    v1::Member& member = *item.mutable_room()->add_members();
-    member.set_connection(id.ToString());
-    member.set_user(bus_.registry.Find(id)->who.user());
+    *item.mutable_room()->add_members() = MemberOf(id, bus_.registry.Find(id)->who.user());
   }
   return item;
 }

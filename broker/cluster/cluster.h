@@ -67,6 +67,8 @@ class Cluster final : public Replicator, Mesh::Listener {
   void Tick();
   void ReviewNats();
   void ReviewReadiness();
+  void ReviewGap();
+  void ReviewIsolation();
   void OnPublication(BrokerId peer, v1::PeerItem& item);
   void OnWants(BrokerId peer, const v1::Wants& wants);
   void OnConfirmed(BrokerId peer, const v1::WantsConfirmed& confirmed);
@@ -97,8 +99,8 @@ class Cluster final : public Replicator, Mesh::Listener {
   std::atomic<bool> isolated_ = false;
   Time connected_at_ = Clock::now();  // When it last had NATS, or started.
   std::atomic<bool> apart_ = false;   // It has been without NATS for some time.
-  bool unheard_of_ =
-      false;  // It has had neither lease nor peer, so a newcomer could not know of it.
+  // It has had neither lease nor peer, so a newcomer could not know of it.
+  bool unheard_of_ = false;
   bool events_submitted_ = false;
   bool grant_untold_ = false;
 

@@ -1,7 +1,6 @@
 #include "gateway/fanout/fanout.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 namespace belfry {
@@ -20,6 +19,7 @@ std::string_view Fanout::Run::Between(uint32_t first, uint32_t end) const {
 void Fanout::Join(Recipient& recipient, std::string_view topic) {
   Audience& audience = TopicsFor(recipient)[topic];
   audience.members.try_emplace(&recipient, audience.run == nullptr ? 0 : audience.run->count());
+  if (audience.run != nullptr) Enlist(recipient);
 }
 
 void Fanout::Leave(Recipient& recipient, std::string_view topic) {
@@ -65,7 +65,11 @@ void Fanout::Offer(Topics& topics, const v1::Publication& publication, std::stri
   const auto found = topics.find(topic);
   if (found == topics.end()) return;
   auto& [members, run] = found->second;
-  if (run == nullptr) run = &runs_.emplace_back(Run{&*found});
+  if (run == nullptr) {
+    run = &runs_.emplace_back();
+    run->topic = &*found;
+    for (const auto& [member, first] : members) Enlist(*member);
+  }
   if (const auto member = excluded == nullptr ? members.end() : members.find(excluded);
       member != members.end()) {
     Owe(*excluded, *run, std::exchange(member->second, run->count() + 1), run->count());
@@ -76,7 +80,10 @@ void Fanout::Offer(Topics& topics, const v1::Publication& publication, std::stri
   StartFrame(*run);
   framer_.Append(run->bytes, publication, topic);
   slice_used_ += run->bytes.size() - before;
-  if (slice_used_ >= slice_bytes_) EndSlice();
+  turn_bytes_ += run->bytes.size() - before;
+  most_growth_ = std::max(most_growth_, run->bytes.size() - run->charged);
+  if (std::min(slice_used_, most_runs_ * most_growth_) >= slice_bytes_) EndSlice();
+  if (turn_bytes_ >= kMaxTurnBytes) full_ = true;
 }
 
 void Fanout::Send(Recipient& recipient, std::string_view json) {
@@ -104,7 +111,9 @@ void Fanout::Flush() {
   listed_.clear();
   grown_.clear();
   position_ = 0;
+  most_runs_ = 0;
   slice_used_ = 0;
+  most_growth_ = 0;
   turn_bytes_ = 0;
   full_ = false;
 }
@@ -115,6 +124,11 @@ void Fanout::StartFrame(Run& run) {
 
 void Fanout::List(Recipient& recipient) {
   if (!std::exchange(recipient.listed_, true)) listed_.push_back(&recipient);
+}
+
+void Fanout::Enlist(Recipient& recipient) {
+  List(recipient);
+  most_runs_ = std::max(most_runs_, ++recipient.runs_);
 }
 
 void Fanout::Owe(Recipient& recipient, const Run& run, uint32_t first, uint32_t end) {
@@ -131,7 +145,8 @@ void Fanout::Charge(Recipient& recipient, size_t bytes) {
 }
 
 // Counting each recipient's bytes at every event would cost what sharing saves. So they are counted
-// after every eighth of a mailbox, and the turn ends once somebody has an eighth: under two in all.
+// when somebody may have gained an eighth of a mailbox, and the turn ends once somebody has an
+// eighth: under two in all.
 void Fanout::EndSlice() {
   for (Run* run : grown_) {
     const size_t added = run->bytes.size() - std::exchange(run->charged, run->bytes.size());
@@ -139,8 +154,8 @@ void Fanout::EndSlice() {
     for (const auto& [member, first] : run->topic->second.members) Charge(*member, added);
   }
   grown_.clear();
-  turn_bytes_ += std::exchange(slice_used_, 0);
-  if (turn_bytes_ >= kMaxTurnBytes) full_ = true;
+  slice_used_ = 0;
+  most_growth_ = 0;
 }
 
 void Fanout::Serve(Recipient& recipient) {
@@ -154,6 +169,7 @@ void Fanout::Serve(Recipient& recipient) {
   }
   recipient.listed_ = false;
   recipient.last_share_ = 0;
+  recipient.runs_ = 0;
   recipient.load_ = 0;
 
   const bool admitted = events > 0 && recipient.Admit(bytes);
@@ -179,23 +195,12 @@ void Fanout::Count(const Share& share, bool sent) {
 
 std::string_view Fanout::MergeOwed() {
   if (owed_.size() == 1) return owed_.front().bytes();
-  merged_.clear();
-  std::ranges::make_heap(owed_, std::greater(), &Share::position);
-  while (!owed_.empty()) {
-    std::ranges::pop_heap(owed_, std::greater(), &Share::position);
-    Share& earliest = owed_.back();
-    const uint32_t rival =
-        owed_.size() > 1 ? owed_.front().position() : std::numeric_limits<uint32_t>::max();
-    const uint32_t first = earliest.first;
-    while (earliest.first < earliest.end && earliest.position() < rival) ++earliest.first;
-    merged_ += earliest.run->Between(first, earliest.first);
-    if (earliest.first == earliest.end) {
-      owed_.pop_back();
-    } else {
-      std::ranges::push_heap(owed_, std::greater(), &Share::position);
+  for (const auto& [run, first, end, previous] : owed_) {
+    for (uint32_t frame = first; frame < end; ++frame) {
+      merger_.Add(run->frames[frame].position, run->Between(frame, frame + 1));
     }
   }
-  return merged_;
+  return merger_.Take();
 }
 
 }  // namespace belfry

@@ -7,9 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "belfry/v1/link.pb.h"
 #include "common/text.h"
 #include "gateway/fanout/frames.h"
+#include "gateway/fanout/merger.h"
 
 namespace belfry {
 
@@ -37,7 +39,8 @@ class Recipient {
   // Its part in the current turn.
   bool listed_ = false;
   uint32_t last_share_ = 0;  // One more than the index, so that 0 is none.
-  size_t load_ = 0;
+  uint32_t runs_ = 0;
+  uint32_t load_ = 0;
 };
 
 // One worker's subscribers, and the frames of its current turn.
@@ -98,7 +101,7 @@ class Fanout {
 
     Topics::value_type* topic = nullptr;  // Null once its last member has left.
     std::string bytes;
-    std::vector<Frame> frames;
+    absl::InlinedVector<Frame, 8> frames;
     std::vector<std::pair<uint32_t, v1::Receipt*>> receipts;  // By frame, in order.
     size_t charged = 0;  // The bytes already added to its members' load.
 
@@ -113,7 +116,6 @@ class Fanout {
     uint32_t previous;  // The same recipient's, in the form of Recipient::last_share_.
 
     std::string_view bytes() const { return run->Between(first, end); }
-    uint32_t position() const { return run->frames[first].position; }
   };
 
   Topics& TopicsFor(const Recipient& recipient) {
@@ -124,6 +126,7 @@ class Fanout {
   static void Count(const Share& share, bool sent);
   void StartFrame(Run& run);
   void List(Recipient& recipient);
+  void Enlist(Recipient& recipient);
   void Owe(Recipient& recipient, const Run& run, uint32_t first, uint32_t end);
   void Charge(Recipient& recipient, size_t bytes);
   void EndSlice();
@@ -141,15 +144,19 @@ class Fanout {
   Run direct_;  // The frames from Send.
   std::vector<Share> shares_;
   std::vector<Recipient*> listed_;
-  std::vector<Run*> grown_;  // In the current slice.
   uint32_t position_ = 0;
-  size_t slice_used_ = 0;
+  uint32_t most_runs_ = 0;  // That any recipient has a part in.
   size_t turn_bytes_ = 0;
   bool full_ = false;
 
+  // The current slice: the bytes that are in nobody's load yet.
+  std::vector<Run*> grown_;
+  size_t slice_used_ = 0;
+  size_t most_growth_ = 0;  // Of any run.
+
   // The recipient being served.
   std::vector<Share> owed_;
-  std::string merged_;
+  Merger merger_;
 };
 
 }  // namespace belfry

@@ -9,6 +9,7 @@ void AppendFrame(std::string& out, Opcode opcode, std::initializer_list<std::str
   for (const std::string_view piece : pieces) length += piece.size();
   // RFC 6455, section 5.2: the shortest of the three forms of length that fits.
   const int extra_bytes = length < 126 ? 0 : length <= 0xFFFF ? 2 : 8;
+  out.reserve(out.size() + 2 + extra_bytes + length);
   out += FirstByte(opcode);
   out += static_cast<char>(extra_bytes == 0 ? length : extra_bytes == 2 ? 126 : 127);
   for (int byte = extra_bytes - 1; byte >= 0; --byte)

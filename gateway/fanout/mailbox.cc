@@ -7,13 +7,6 @@
 
 namespace belfry {
 
-void Mailbox::Open(std::string_view first) {
-  backlog_.Prepend(Absl(first));
-  total_ += first.size();
-  open_ = true;
-  Flush();
-}
-
 bool Mailbox::Admit(size_t bytes) {
   if (overflowed_) return false;
   // The kernel reports a socket writable only once a third of its buffer is free, so ask it.
@@ -23,7 +16,7 @@ bool Mailbox::Admit(size_t bytes) {
 }
 
 void Mailbox::WriteAdmitted(std::string_view frames) {
-  if (open_ && empty()) frames.remove_prefix(sink_.Send({&frames, 1}));
+  if (empty()) frames.remove_prefix(sink_.Send({&frames, 1}));
   if (frames.empty()) return;
   backlog_.Append(Absl(frames));
   total_ += frames.size();
@@ -36,7 +29,7 @@ void Mailbox::WriteReserved(std::string_view frames) {
 
 void Mailbox::Flush() {
   constexpr size_t kPiecesPerSend = 64;
-  while (open_ && !empty()) {
+  while (!empty()) {
     absl::InlinedVector<std::string_view, kPiecesPerSend> pieces;
     size_t offered = 0;
     for (const absl::string_view chunk : backlog_.Chunks()) {

@@ -25,11 +25,8 @@ class Mailbox {
     ~Sink() = default;
   };
 
-  // Nothing is sent until Open. What it holds is also counted in `total`, until Discard.
+  // What it holds is also counted in `total`, until Discard.
   Mailbox(Sink& sink, size_t limit, size_t& total) : sink_(sink), limit_(limit), total_(total) {}
-
-  // Starts sending, `first` ahead of whatever was written before.
-  void Open(std::string_view first);
 
   // Whether `bytes` of frames that include events may be written now. An empty mailbox takes any
   // amount, so that no event is too large to deliver.
@@ -55,7 +52,6 @@ class Mailbox {
   size_t& total_;
   absl::Cord backlog_;
   size_t reserve_used_ = 0;
-  bool open_ = false;
   bool overflowed_ = false;
 };
 

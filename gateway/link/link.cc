@@ -15,8 +15,9 @@ namespace {
 
 using std::chrono::milliseconds;
 
-// About a tenth of a second of one core's fan-out.
-constexpr uint64_t kWindow = uint64_t{8} << 20;
+// About a fifth of a second of one core's fan-out. With less, thousands of busy sockets get so
+// little in each turn that most of the time goes into sends.
+constexpr uint64_t kWindow = uint64_t{16} << 20;
 // Credit goes with each heartbeat, and early once there is this much.
 constexpr uint64_t kEarlyCredit = kWindow / 8;
 // With another broker to go to, a silent one is given up sooner.

@@ -1,5 +1,7 @@
 add_library(gateway_session STATIC
   connection.cc
+  frame_bounds.cc
+  message_reader.cc
   metrics.cc
   pending_message.cc
   requests.cc

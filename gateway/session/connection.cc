@@ -16,8 +16,8 @@ constexpr std::chrono::milliseconds kShortestPause{5};
 
 Connection::Connection(Worker& worker, Upgrade& upgrade, uint64_t number, const v1::Principal& who,
                        bool gaps)
-    : WebSocket(std::move(upgrade.stream), std::move(upgrade.unread),
-                worker.options().session.mailbox_bytes, worker.mailbox_bytes()),
+    : WebSocket(upgrade, worker.readers(), worker.options().session.mailbox_bytes,
+                worker.mailbox_bytes()),
       Recipient(IsGuest(who)),
       worker_(worker),
       number_(number),
@@ -101,7 +101,7 @@ void Connection::ReviewMailbox(Time now) {
 void Connection::ReviewEnd(CloseReason reason, Time now) {
   const auto [name, code] = Describe(reason);
   if (code == 0 && !peer_ended()) return Drop();
-  if (state() == State::kOpen && !std::exchange(close_sent_, true)) Close(code, name);
+  if (state() == State::kOpen) Close(code, name);
   // Until the mailbox is empty, the write deadline applies instead.
   if (mailbox().empty()) hang_up_at_ = std::min(hang_up_at_, now + worker_.options().write_timeout);
 }

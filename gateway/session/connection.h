@@ -57,7 +57,6 @@ class Connection final : public WebSocket, public Recipient {
   Time slow_until_;  // It has overflowed lately, so bursts are not paced for it.
   bool marked_ = false;
   bool reading_paused_ = false;
-  bool close_sent_ = false;
   bool shed_ = false;
 };
 

@@ -20,6 +20,14 @@ size_t Transport::Send(std::span<const std::string_view> pieces) {
   return taken;
 }
 
+Stream::Step Transport::Receive(asio::mutable_buffer space) {
+  if (unread_.empty()) return stream_.Receive(space);
+  const size_t copied = asio::buffer_copy(space, asio::buffer(unread_));
+  unread_.erase(0, copied);
+  if (unread_.empty()) unread_.shrink_to_fit();
+  return {.bytes = copied};
+}
+
 void Transport::Close(bool reset) {
   ErrorCode ignored;
   if (reset) std::ignore = stream_.socket().set_option(TcpSocket::linger(true, 0), ignored);

@@ -8,12 +8,9 @@
 #include "common/stream.h"
 #include "gateway/fanout/mailbox.h"
 
-#include <boost/asio/append.hpp>
-#include <boost/asio/post.hpp>
-
 namespace belfry {
 
-// The bytes under a WebSocket: TCP or TLS, with sends that never block.
+// The bytes under a WebSocket: TCP or TLS, with sends and reads that never block.
 class Transport final : public Mailbox::Sink {
  public:
   // Reads yield `unread` first.
@@ -28,18 +25,13 @@ class Transport final : public Mailbox::Sink {
   // Since when bytes have been waiting and none was taken; kNever if none is waiting.
   Time blocked_since() const { return blocked_since_; }
 
-  template <typename Buffers, typename Handler>
-  void AsyncReadSome(const Buffers& buffers, Handler&& handler) {
-    if (unread_.empty()) return stream_.async_read_some(buffers, std::forward<Handler>(handler));
-    const size_t copied = asio::buffer_copy(buffers, asio::buffer(unread_));
-    unread_.erase(0, copied);
-    if (unread_.empty()) unread_.shrink_to_fit();
-    asio::post(executor(), asio::append(std::forward<Handler>(handler), ErrorCode(), copied));
-  }
+  Stream::Step Receive(asio::mutable_buffer space);
+  // Whether Receive would find input even though the socket has none.
+  bool has_input() const { return !unread_.empty() || stream_.has_input(); }
 
   template <typename Handler>
-  void AwaitWritable(Handler&& handler) {
-    stream_.socket().async_wait(TcpSocket::wait_write, std::forward<Handler>(handler));
+  void Await(TcpSocket::wait_type wait, Handler&& handler) {
+    stream_.socket().async_wait(wait, std::forward<Handler>(handler));
   }
 
   void ShutdownSend() { stream_.ShutdownSend(); }

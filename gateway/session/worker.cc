@@ -106,8 +106,7 @@ void Worker::Adopt(const v1::Down& opened, Upgrade upgrade, const Terms& terms) 
   const auto connection = std::make_shared<Connection>(*this, upgrade, opened.connection(),
                                                        opened.opened(), terms.gaps);
   connections_.emplace(opened.connection(), connection);
-  connection->Accept(upgrade.request, terms.subprotocol,
-                     broker_.value_or(v1::BrokerHello()).max_event_bytes() + kEnvelopeBytes);
+  connection->Accept(upgrade.request, terms.subprotocol);
   metrics_.connections.Increment();
   if (draining_) connection->Touch().End(CloseReason::kShutdown);
 }
@@ -195,6 +194,7 @@ void Worker::TakeIn() {
 bool Worker::Take(const Link::Linked& linked, Now) {
   epoch_ = linked.epoch;
   broker_ = linked.hello;
+  readers_.set_max_message_bytes(linked.hello.max_event_bytes() + kEnvelopeBytes);
   host_.linked = true;
   for (const auto& [number, connection] : connections_) connection->Touch().OnLinked();
   return true;

@@ -13,6 +13,7 @@
 #include "common/http_server.h"
 #include "gateway/fanout/pacer.h"
 #include "gateway/link/link.h"
+#include "gateway/session/message_reader.h"
 #include "gateway/session/metrics.h"
 #include "gateway/session/session.h"
 
@@ -74,6 +75,7 @@ class Worker {
   const WorkerOptions& options() const { return options_; }
   SessionHost& host() { return host_; }
   Pacer& pacer() { return pacer_; }
+  ReaderPool& readers() { return readers_; }
   void NoteProgress() { link_.NoteProgress(); }
   void MarkForReview(Connection& connection) { marked_.push_back(&connection); }
   size_t& mailbox_bytes() { return mailbox_bytes_; }
@@ -109,6 +111,7 @@ class Worker {
   asio::io_context io_{1};
   SessionHost host_;
   Pacer pacer_;
+  ReaderPool readers_{io_.get_executor()};
 
   std::deque<Link::Event> incoming_;
   int next_item_ = 0;                                    // In the first of `incoming_`.

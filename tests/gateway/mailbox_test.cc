@@ -31,11 +31,10 @@ class MailboxTest : public testing::Test {
   Mailbox mailbox_{kernel_, 10, total_};
 };
 
-TEST_F(MailboxTest, HandshakeGoesFirstAndPartialSendsKeepOrder) {
+TEST_F(MailboxTest, PartialSendsKeepOrder) {
   kernel_.room = 3;
-  mailbox_.WriteAdmitted("cde");
-  EXPECT_EQ(kernel_.sent, "");
-  mailbox_.Open("ab");
+  mailbox_.WriteAdmitted("abcde");
+  EXPECT_EQ(kernel_.sent, "abc");
   kernel_.room = 100;
   mailbox_.WriteReserved("fg");
   mailbox_.Flush();
@@ -44,7 +43,7 @@ TEST_F(MailboxTest, HandshakeGoesFirstAndPartialSendsKeepOrder) {
 }
 
 TEST_F(MailboxTest, OverflowLastsUntilResume) {
-  mailbox_.Open("123456");
+  mailbox_.WriteAdmitted("123456");
   EXPECT_TRUE(mailbox_.Admit(4));
   EXPECT_FALSE(mailbox_.Admit(5));
   kernel_.room = 100;
@@ -55,7 +54,7 @@ TEST_F(MailboxTest, OverflowLastsUntilResume) {
 }
 
 TEST_F(MailboxTest, RepliesUseAReserve) {
-  mailbox_.Open("1234567890");
+  mailbox_.WriteAdmitted("1234567890");
   mailbox_.WriteReserved(std::string(Mailbox::kReserveBytes, 'x'));
   EXPECT_FALSE(mailbox_.exhausted());
   mailbox_.WriteReserved("x");
