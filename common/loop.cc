@@ -98,11 +98,13 @@ void Loop::RunTimers() {
 
 void Loop::RunDue() {
   RunTimers();
-  while (!deferred_.empty() || (!when_idle_.empty() && Clock::now() >= idle_due_)) {
-    const bool idle = deferred_.empty();
-    for (const Task& task : std::exchange(idle ? when_idle_ : deferred_, {})) task();
-    if (idle) idle_due_ = Clock::now() + std::chrono::microseconds(500);
-  }
+  do {
+    if (!when_idle_.empty() && Clock::now() >= idle_due_) {
+      for (const Task& task : std::exchange(when_idle_, {})) task();
+      idle_due_ = Clock::now() + std::chrono::microseconds(500);
+    }
+    for (const Task& task : std::exchange(deferred_, {})) task();
+  } while (!deferred_.empty());
 }
 
 }  // namespace belfry

@@ -41,7 +41,8 @@ class Loop final : public Scheduler {
   void Defer(Task task) { deferred_.push_back(std::move(task)); }
 
   // For writes, which cost much the same however much they carry. Runs `task`, in order, once no
-  // input is waiting. A busy loop runs these twice a millisecond, and an idle one at once.
+  // input is waiting. A busy loop runs these twice a millisecond, and an idle one at once,
+  // ahead of what was deferred.
   void WhenIdle(Task task) { when_idle_.push_back(std::move(task)); }
 
   Now now() const override { return Now::Read(); }

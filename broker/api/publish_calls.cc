@@ -128,8 +128,8 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
         end_ = absl::UnavailableError("an authz_changed may not have reached every broker");
       }
       stage_ = Stage::kIdle;
-      ReadOn();
-      // Later, so that the links are written first: subscribers wait for those.
+      // Both write to the backend, and come later so that the links are written first.
+      loop_.Defer([self] { self->ReadOn(); });
       loop_.WhenIdle([self] { self->Pump(); });
     };
     std::make_shared<Batch>(bus_, static_cast<const v1::PublishBatchRequest&>(*batch),

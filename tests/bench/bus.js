@@ -126,14 +126,17 @@ const ROWS = [
     flags: shape(10_000, 1, { rate: 100_000, batch: 50 }),
     target: within(20, "20 ms"),
   },
-  {
-    name: "One event after a quiet spell",
-    flags: shape(1, 1, { samples: 15 }),
+  ...[
+    ["10 to 30 ms", { pause_ms: 10, samples: 201 }],
+    ["1 to 3 s", { pause_ms: 1000, samples: 15 }],
+  ].map(([pause, flags]) => ({
+    name: `One event after a pause of ${pause}`,
+    flags,
     rounds: 1,
     measure: quietDelay,
     show: ({ value }) => ms(value),
     target: within(0.5, "0.5 ms"),
-  },
+  })),
   {
     name: "Worst delay elsewhere while 5,000 enter a room",
     flags: shape(1, 5000),

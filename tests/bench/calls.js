@@ -92,8 +92,8 @@ async function inboxRoutes(cluster) {
     const rows = await all();
     return {
       "A page of 500": await requestTime(() => send("GET", "?limit=500")),
-      "Marking one read": await requestTime((i) => send("POST", `/${rows[i].id}/read`)),
-      "Deleting one": await requestTime((i) => send("DELETE", `/${rows[i].id}`)),
+      "Marking one read": await requestTime((i) => send("POST", `/${rows[i].id}/read`), 25),
+      "Deleting one": await requestTime((i) => send("DELETE", `/${rows[i].id}`), 25),
       "Marking all read": await requestTime(() => send("POST", "/read-all"), 1),
     };
   });

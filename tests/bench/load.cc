@@ -40,6 +40,7 @@ ABSL_FLAG(double, seconds, 3, "how long to go on");
 ABSL_FLAG(double, rate, 1000, "paced: events a second");
 ABSL_FLAG(uint32_t, batch, 1, "paced: how many are due at once");
 ABSL_FLAG(double, visits, 0, "saturate, visit: how many sockets come and go each second");
+ABSL_FLAG(uint32_t, pause_ms, 1000, "quiet: the shortest pause, and a third of the longest");
 ABSL_FLAG(uint32_t, samples, 9, "quiet: how many events to time");
 // NOLINTEND
 
@@ -221,13 +222,15 @@ void Crowd(const Workload& workload, Subscribers& crowd) {
   Report(fmt::format(R"({{"seconds":{},"worst_ms":{}}})", entered.get(), worst));
 }
 
-// Times single events, each after 1 to 3 s in which nothing happened.
+// Times single events, each after a pause in which nothing happened.
 void Quiet(const Workload& workload, Subscribers& subscribers) {
   const auto publisher = Publisher::Connect(workload);
   std::mt19937 random(std::random_device{}());
+  const uint32_t pause = absl::GetFlag(FLAGS_pause_ms);
   std::vector<double> delays;
   for (uint32_t number = 0; number < absl::GetFlag(FLAGS_samples); ++number) {
-    std::this_thread::sleep_for(milliseconds(std::uniform_int_distribution(1000, 3000)(random)));
+    std::this_thread::sleep_for(
+        milliseconds(std::uniform_int_distribution(pause, 3 * pause)(random)));
     delays.push_back(TimeOneEvent(*publisher, subscribers, number));
   }
   Report(fmt::format(R"({{"delays_ms":[{}]}})", fmt::join(delays, ",")));

@@ -45,7 +45,7 @@ export function startLoad(system, flags) {
     ...flags,
   };
   const load = new Process([
-    ...(system.loadPrefix ?? ON_LOAD_CPU),
+    ...ON_LOAD_CPU,
     binary("belfry-load"),
     ...Object.entries(all).map(([name, value]) => `--${name}=${value}`),
   ]);

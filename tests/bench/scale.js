@@ -3,7 +3,7 @@
 import { readFileSync, readdirSync } from "node:fs";
 import { range } from "../support/traffic.js";
 import { atLeast, atMost, median, rateOf, startLoad, timed, underLoad, using } from "./measure.js";
-import { ON_BOTH_CPUS, belfry } from "./systems.js";
+import { belfry } from "./systems.js";
 
 const ROUNDS = 3;
 const seconds = (millis) => `${(millis / 1000).toFixed(2)} s`;
@@ -101,10 +101,7 @@ const threadTimes = ({ child: { pid } }) =>
  * it with more CPUs is the busiest thread, of either program.
  */
 function perSecondOfBusiestThread(workers, flags) {
-  const start = async () => ({
-    ...(await belfry({ prefix: ON_BOTH_CPUS, settings: { THREADS: workers } })),
-    loadPrefix: ON_BOTH_CPUS,
-  });
+  const start = () => belfry({ settings: { THREADS: workers } });
   return underLoad("belfry", { start, ...flags }, async ({ report, system: { processes } }) => {
     await report("started");
     const before = new Map(processes.flatMap(threadTimes));
@@ -128,10 +125,12 @@ export const SCALE = {
   run: async () => [
     ...(await arrivalAndRestart()),
     ...(await largeRegistry()),
-    await secondWorker("100 topics × 100 sockets", {
-      topics: 100,
-      sockets_per_topic: 100,
-      window: 128,
+    await secondWorker("1 topic × 1,000 sockets", { sockets_per_topic: 1000, window: 2048 }),
+    // With an even number of topics, each would have all its sockets on one worker.
+    await secondWorker("101 topics × 99 sockets", {
+      topics: 101,
+      sockets_per_topic: 99,
+      window: 512,
     }),
     await secondWorker("10,000 sockets with a topic each", { topics: 10_000, window: 1 }),
   ],

@@ -19,7 +19,6 @@ const [serverCpu, loadCpu] = readFileSync("/proc/self/status", "utf8")
 
 export const ON_SERVER_CPU = ["taskset", "-c", String(serverCpu)];
 export const ON_LOAD_CPU = ["taskset", "-c", String(loadCpu)];
-export const ON_BOTH_CPUS = ["taskset", "-c", `${serverCpu},${loadCpu}`];
 
 // Some measurements make their load here.
 execFileSync("taskset", ["-a", "-p", "-c", String(loadCpu), String(process.pid)]);
@@ -42,8 +41,8 @@ export async function withStorage(measure) {
 }
 
 /** With `tls`, it is on between the server and the sockets. */
-export async function belfry({ tls, prefix = ON_SERVER_CPU, settings } = {}) {
-  const cluster = new Cluster({ prefix });
+export async function belfry({ tls, settings } = {}) {
+  const cluster = new Cluster({ prefix: ON_SERVER_CPU });
   const broker = await cluster.startBroker(NAMESPACES);
   const gateway = await cluster.startGateway({
     THREADS: "",

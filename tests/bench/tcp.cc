@@ -41,6 +41,10 @@ Tcp::Tcp(std::string address) : fd_(Checked(socket(AF_INET, SOCK_STREAM, 0), "so
   setsockopt(fd_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
   setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
   setsockopt(fd_, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+  // With an address of its own, a process does not search for a port among the others' sockets.
+  const sockaddr_in from{.sin_family = AF_INET, .sin_addr = {htonl(0x7F800000 | getpid())}};
+  setsockopt(fd_, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on));
+  Checked(bind(fd_, reinterpret_cast<const sockaddr*>(&from), sizeof(from)), "bind");
   Checked(connect(fd_, reinterpret_cast<const sockaddr*>(&to), sizeof(to)), "connect");
   if (!tls) return;
   static SSL_CTX* const context = SSL_CTX_new(TLS_client_method());

@@ -12,6 +12,16 @@ import { button, element, icon } from "./dom.js";
  * @property {() => void} focusLost The last row had the focus, and has gone.
  */
 
+/**
+ * A row's element, and what it now shows.
+ * @typedef {object} Item
+ * @property {HTMLLIElement} node
+ * @property {HTMLTimeElement} time
+ * @property {number} created In milliseconds.
+ * @property {string} [age]
+ * @property {boolean} [unread]
+ */
+
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
 const UNITS = [
   ["year", 31_536_000],
@@ -22,13 +32,22 @@ const UNITS = [
 ];
 
 /**
- * @param {string} time
- * @param {Intl.RelativeTimeFormat} format
+ * Returns what words an age. Formatting is slow and most rows share theirs, so it remembers them.
+ * @returns {(created: number) => string}
  */
-function ago(time, format) {
-  const seconds = (Date.now() - Date.parse(time)) / 1000;
-  const unit = UNITS.find(([, length]) => seconds >= length);
-  return unit ? format.format(-Math.floor(seconds / unit[1]), unit[0]) : format.format(0, "second");
+function ageWording() {
+  const now = Date.now();
+  const format = new Intl.RelativeTimeFormat(undefined, { numeric: "auto" });
+  /** @type {Map<number, string>} */
+  const known = new Map();
+  return (created) => {
+    const seconds = (now - created) / 1000;
+    const [unit, length] = UNITS.find(([, least]) => seconds >= least) ?? ["second", 0];
+    const count = length && Math.floor(seconds / length);
+    const words = known.get(count * length) ?? format.format(-count || 0, unit);
+    known.set(count * length, words);
+    return words;
+  };
 }
 
 /** @param {Element | null | undefined} item */
@@ -37,7 +56,7 @@ const focusOn = (item) => /** @type {HTMLElement | null} */ (item?.querySelector
 /** The bell's rows. Each keeps its element, so a change disturbs neither focus nor scrolling. */
 export class BellList {
   element = element("ul", { part: "list", role: "list" });
-  /** @type {Map<string, HTMLLIElement>} */
+  /** @type {Map<string, Item>} */
   #items = new Map();
   #owner;
 
@@ -53,21 +72,25 @@ export class BellList {
 
   /** @param {readonly Notification[]} rows */
   show(rows) {
-    const focused = this.element.querySelector("li:focus-within");
-    const place = [...this.element.children].findIndex((item) => item === focused);
+    const focused = this.#focused();
+    const place = focused ? [...this.element.children].indexOf(focused) : -1;
     const wanted = new Set(rows.map(({ id }) => id));
-    for (const [id, item] of this.#items) {
-      if (!wanted.has(id) && this.#items.delete(id)) item.remove();
+    for (const [id, { node }] of this.#items) {
+      if (!wanted.has(id) && this.#items.delete(id)) node.remove();
     }
-    const format = new Intl.RelativeTimeFormat(undefined, { numeric: "auto" });
+    const ageOf = ageWording();
     let next = this.element.firstElementChild;
+    // It writes only what differs, since each write has the browser lay that row out again.
     for (const row of rows) {
       const item = this.#items.get(row.id) ?? this.#create(row);
-      if (item === next) next = next.nextElementSibling;
-      else this.element.insertBefore(item, next);
-      if (row.read_at && item.querySelector(".mark:focus")) focusOn(item);
-      item.className = row.read_at ? "" : "unread";
-      item.querySelector("time")?.replaceChildren(ago(row.created_at, format));
+      const { node } = item;
+      if (node === next) next = next.nextElementSibling;
+      else this.element.insertBefore(node, next);
+      const [age, unread] = [ageOf(item.created), !row.read_at];
+      if (age !== item.age) item.time.textContent = item.age = age;
+      if (unread === item.unread) continue;
+      if (!unread && node.querySelector(".mark:focus")) focusOn(node);
+      node.classList.toggle("unread", (item.unread = unread));
     }
     if (!focused || focused.isConnected) return;
     if (rows.length === 0) this.#owner.focusLost();
@@ -82,7 +105,7 @@ export class BellList {
   /** @param {KeyboardEvent} event */
   onKey(event) {
     const { firstElementChild: first, lastElementChild: last } = this.element;
-    const item = this.element.querySelector("li:focus-within");
+    const item = this.#focused();
     const target = {
       ArrowDown: item ? item.nextElementSibling : first,
       ArrowUp: item?.previousElementSibling,
@@ -94,12 +117,21 @@ export class BellList {
     focusOn(target);
   }
 
+  #focused() {
+    const root = /** @type {ShadowRoot} */ (this.element.getRootNode());
+    return root.activeElement?.closest("li");
+  }
+
   /** @param {Notification} row */
   #create(row) {
     const owner = this.#owner;
     const labels = owner.labels();
     const { title, body, url } = owner.describe(row);
     const moment = new Date(row.created_at);
+    const time = element("time", {
+      datetime: moment.toISOString(),
+      title: moment.toLocaleString(),
+    });
     /** @type {HTMLElement} */
     const open = url ? element("a", { href: url }) : element("button", { type: "button" });
     open.className = "open";
@@ -107,13 +139,13 @@ export class BellList {
       element("span", { class: "spoken flag" }, `${labels.unread}: `),
       element("span", { class: "title", dir: "auto" }, title),
       element("span", { class: "body", dir: "auto" }, body),
-      element("time", { datetime: moment.toISOString(), title: moment.toLocaleString() }),
+      time,
     );
     open.onclick = (click) => owner.open(row, url, click);
     open.onauxclick = (click) => click.button === 1 && owner.markRead(row);
     /** @param {string} label */
     const named = (label) => ({ title: label, "aria-label": `${label}: ${title}` });
-    const item = element(
+    const node = element(
       "li",
       { part: "item" },
       open,
@@ -123,11 +155,14 @@ export class BellList {
         icon("check"),
       ),
       button(
-        { class: "tool", ...named(labels.delete) }, // After the first click of two, another row is under the pointer.
+        { class: "tool", ...named(labels.delete) },
+        // After the first click of two, another row is under the pointer.
         (click) => click.detail < 2 && owner.delete(row),
         icon("cross"),
       ),
     );
+    /** @type {Item} */
+    const item = { node, time, created: moment.getTime() };
     this.#items.set(row.id, item);
     return item;
   }

@@ -62,6 +62,7 @@ ul { margin: 0; padding: 0; list-style: none; }
 li {
   position: relative; display: flex; align-items: center; padding-inline-end: 8px;
   border-top: 1px solid var(--border);
+  content-visibility: auto; contain-intrinsic-block-size: auto 80px;
 }
 li:not(.unread) :is(.mark, .flag) { display: none; }
 .unread::before {
