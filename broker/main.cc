@@ -3,6 +3,7 @@
 #include "broker/access/built_in_authorizer.h"
 #include "broker/access/failure_isolator.h"
 #include "broker/access/remote_authorizer.h"
+#include "broker/access/timed_authorizer.h"
 #include "broker/api/access_service.h"
 #include "broker/api/bus_metrics.h"
 #include "broker/api/bus_service.h"
@@ -82,9 +83,8 @@ absl::Status Run(Settings& settings) {
   };
   Api api(readiness, metrics);
 
-  const std::unique_ptr<Authorizer> authorizer =
-      Timed(NewAuthorizer(*config, database, loop), metrics);
-  Bus bus(config->bus, *authorizer, loop, [&](Bus& unmade) -> std::unique_ptr<Replicator> {
+  TimedAuthorizer authorizer(NewAuthorizer(*config, database, loop), metrics);
+  Bus bus(config->bus, authorizer, loop, [&](Bus& unmade) -> std::unique_ptr<Replicator> {
     if (config->nats.servers.empty()) return Bus::Alone(unmade);
     auto joined = std::make_unique<Cluster>(config->nats, database, loop, unmade, metrics, stop);
     cluster = joined.get();
@@ -102,8 +102,8 @@ absl::Status Run(Settings& settings) {
 
   AddPublishCalls(api, api_keys, loop, bus);
   AddWatchCall(api, api_keys, loop, bus);
-  AddHubCalls(api, api_keys, loop, bus, storage.get());
-  AddInboxService(api, api_keys, loop, bus, storage.get());
+  AddHubCalls(api, api_keys, bus, storage.get());
+  AddInboxService(api, api_keys, bus, storage.get());
   AddInboxRelay(api, gateway_keys, bus, storage.get());
   AddHealthService(api, loop);
   AccessService access(api, api_keys, bus, storage.get(), !config->authorizer_url.empty());

@@ -1,10 +1,8 @@
 #include "common/wire.h"
 
-#include <fmt/format.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
 #include "common/json.h"
-#include "common/text.h"
 #include "google/protobuf/arena.h"
 #include "google/protobuf/io/coded_stream.h"
 
@@ -29,14 +27,6 @@ std::shared_ptr<const pb::Message> Decode(const pb::Message& prototype, grpc::By
     return nullptr;
   }
   return {arena, message};
-}
-
-absl::Status InvalidField(std::string_view field, std::string_view problem) {
-  return absl::InvalidArgumentError(fmt::format("{}: {}", field, problem));
-}
-
-absl::Status InvalidField(std::string_view field, const absl::Status& cause) {
-  return InvalidField(field, Std(cause.message()));
 }
 
 grpc::ByteBuffer ToBuffer(std::string bytes) {

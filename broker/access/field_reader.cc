@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "broker/db/sql.h"
+#include "common/invalid_field.h"
 #include "common/json.h"
-#include "common/wire.h"
 
 namespace belfry {
 
@@ -41,7 +40,10 @@ std::string FieldReader::Subject(std::string_view field, std::string_view text,
 }
 
 std::string FieldReader::Text(std::string_view field, std::string_view text, size_t max_bytes) {
-  status_.Update(CheckStorable(field, text, max_bytes));
+  if (text.size() > max_bytes) Reject(field, fmt::format("may have {} bytes at most", max_bytes));
+  if (text.find('\0') != std::string_view::npos) {
+    Reject(field, "has the character U+0000 (NUL), which PostgreSQL cannot store");
+  }
   return std::string(text);
 }
 

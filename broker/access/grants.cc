@@ -120,4 +120,12 @@ Edit RemoveMember(Transaction& tx, const std::string& group, const std::string& 
   return {Fact::Member(group, member).Gone()};
 }
 
+Edit EraseAccess(Transaction& tx, const std::string& user) {
+  tx.Query("DELETE FROM belfry.grants WHERE subject = $1", UserSubject(user));
+  tx.Query("DELETE FROM belfry.members WHERE member = $1", UserSubject(user));
+  tx.Query("UPDATE belfry.resources SET owner = NULL WHERE owner = $1", user);
+  tx.Query("UPDATE belfry.grants SET granter = NULL WHERE granter = $1", user);
+  return {Fact::Scope(user, {}).Gone()};
+}
+
 }  // namespace belfry

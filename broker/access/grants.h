@@ -51,5 +51,7 @@ Edit AddMember(Transaction& tx, const std::string& group, const std::string& mem
 Edit DeleteResource(Transaction& tx, const std::string& resource);
 Edit DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject);
 Edit RemoveMember(Transaction& tx, const std::string& group, const std::string& member);
+// Every grant and membership of a user, and their name as owner and as granter.
+Edit EraseAccess(Transaction& tx, const std::string& user);
 
 }  // namespace belfry

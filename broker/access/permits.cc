@@ -18,7 +18,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/wire.h"
+#include "common/link_terms.h"
 
 namespace belfry {
 namespace {

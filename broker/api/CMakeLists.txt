@@ -12,6 +12,5 @@ add_library(broker_api STATIC
   keyring.cc
   link_service.cc
   publish_calls.cc
-  storage.cc
   watch_call.cc)
-target_link_libraries(broker_api PUBLIC broker_cluster broker_inbox health_proto ${GRPC_REFLECTION})
+target_link_libraries(broker_api PUBLIC broker_storage health_proto ${GRPC_REFLECTION})

@@ -63,12 +63,7 @@ void AccessService::Commit(const Change<Request>& call, const absl::Status& chec
       pace == Pace::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
       [this, work = std::move(work)](Transaction& tx) {
         const Edit edit = work(tx);
-        tx.AfterCommit([this, edit] {
-          bus_.permits.Recheck({edit.fact});
-          if (edit.additive) bus_.replicator.TellGranted();
-        });
-        storage_->lease.Confirm(tx);
-        if (!edit.additive) bus_.replicator.Log(tx, RemovalOf(edit.fact));
+        storage_->Announce(tx, edit);
         return edit.additive;
       },
       [this, call](const absl::StatusOr<bool>& additive) {

@@ -3,8 +3,8 @@
 #include "belfry/v1/access.pb.h"
 #include "broker/access/grants.h"
 #include "broker/api/api.h"
-#include "broker/api/storage.h"
 #include "broker/bus/bus.h"
+#include "broker/storage/storage.h"
 
 namespace belfry {
 

@@ -1,30 +1,6 @@
 #include "broker/api/bus_metrics.h"
 
 namespace belfry {
-namespace {
-
-class TimedAuthorizer final : public Authorizer {
- public:
-  TimedAuthorizer(std::unique_ptr<Authorizer> inner, Metrics& metrics)
-      : inner_(std::move(inner)),
-        times_(metrics, "belfry_broker_gate_seconds", "Batches of permission checks.") {}
-
-  void Check(std::vector<Question> questions, Done done) override {
-    inner_->Check(std::move(questions),
-                  [this, start = Clock::now(), done = std::move(done)](auto answers) {
-                    times_.Observe(answers.ok(), start);
-                    done(std::move(answers));
-                  });
-  }
-
-  bool changes_are_seen() const override { return inner_->changes_are_seen(); }
-
- private:
-  std::unique_ptr<Authorizer> inner_;
-  Outcomes times_;
-};
-
-}  // namespace
 
 void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
   std::vector<std::function<void()>> copies;
@@ -57,10 +33,6 @@ void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
   loop.Every(Downlinks::kTick, [copies = std::move(copies)] {
     for (const auto& copy : copies) copy();
   });
-}
-
-std::unique_ptr<Authorizer> Timed(std::unique_ptr<Authorizer> authorizer, Metrics& metrics) {
-  return std::make_unique<TimedAuthorizer>(std::move(authorizer), metrics);
 }
 
 }  // namespace belfry

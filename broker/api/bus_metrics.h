@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "broker/bus/bus.h"
 #include "common/loop.h"
 #include "common/metrics.h"
@@ -10,8 +8,5 @@ namespace belfry {
 
 // Copies the bus's counts into `metrics` at each tick, since a scrape is on another thread.
 void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics);
-
-// Times the calls to `authorizer`.
-std::unique_ptr<Authorizer> Timed(std::unique_ptr<Authorizer> authorizer, Metrics& metrics);
 
 }  // namespace belfry

@@ -32,6 +32,8 @@ void Call::ReadRequest(const google::protobuf::Message& prototype,
 void Call::Write(std::string message, Loop::Completion done, bool more) {
   if (finished_) return;
   writing_ = true;
+  // The first carries the headers, and would never complete if it waited.
+  if (!std::exchange(written_, true)) more = false;
   stream_.Write(ToBuffer(std::move(message)),
                 more ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions(),
                 Loop::Tag([this, self = shared_from_this(), done = std::move(done)](bool ok) {

@@ -62,6 +62,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::shared_ptr<void> busy_;
   bool ended_ = false;
   bool writing_ = false;
+  bool written_ = false;
   bool finished_ = false;
 };
 

@@ -73,7 +73,10 @@ void GrpcServer::Stop() {
     const auto ended = std::make_shared<absl::Notification>();
     loop_->Post([this, ended] {
       stopping_ = true;
-      for (Call* call : calls_) call->Interrupt();
+      // After the replies that are ready.
+      loop_->WhenIdle([this] {
+        for (Call* call : calls_) call->Interrupt();
+      });
       loop_->Every(std::chrono::milliseconds(1), [this, ended] {
         if (calls_.empty() && !ended->HasBeenNotified()) ended->Notify();
       });

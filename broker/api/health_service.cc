@@ -24,18 +24,18 @@ HealthCheckResponse Health(const Api& api, const std::string& service) {
   return response;
 }
 
-// A broker that has begun to serve goes on until it stops, so the call then just stays open.
+// Writes the status whenever it is not the one `told` last.
 void Watch(const Api& api, Loop& loop, const std::string& service,
-           const std::shared_ptr<Call>& call, bool told) {
+           const std::shared_ptr<Call>& call, HealthCheckResponse::ServingStatus told) {
   if (call->ended()) return;
   const HealthCheckResponse response = Health(api, service);
-  const bool waiting = response.status() == HealthCheckResponse::NOT_SERVING;
-  const auto look_again = [&api, &loop, service, call, waiting](bool ok) {
-    if (!ok || !waiting) return;
+  const auto look_again = [&api, &loop, service, call, status = response.status()](bool ok) {
+    if (!ok) return;
     loop.After(std::chrono::milliseconds(200),
-               [&api, &loop, service, call] { Watch(api, loop, service, call, /*told=*/true); });
+               [&api, &loop, service, call, status] { Watch(api, loop, service, call, status); });
   };
-  told&& waiting ? look_again(true) : call->Write(response.SerializeAsString(), look_again);
+  if (response.status() == told) return look_again(true);
+  call->Write(response.SerializeAsString(), look_again);
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void AddHealthService(Api& api, Loop& loop) {
       });
   api.AddServerStream<HealthCheckRequest>(
       "grpc.health.v1.Health.Watch", nullptr, [&api, &loop](const auto& request, const auto& call) {
-        Watch(api, loop, request.service(), call, /*told=*/false);
+        Watch(api, loop, request.service(), call, HealthCheckResponse::UNKNOWN);
       });
 }
 

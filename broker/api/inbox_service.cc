@@ -3,15 +3,14 @@
 #include <algorithm>
 
 #include "broker/access/field_reader.h"
-#include "broker/api/bus_service.h"
 #include "broker/api/item_errors.h"
-#include "broker/bus/removals.h"
+#include "broker/inbox/store.h"
+#include "broker/storage/disconnect.h"
 
 namespace belfry {
 namespace {
 
 struct Parts {
-  Loop& loop;
   Bus& bus;
   Storage& storage;
 };
@@ -87,33 +86,26 @@ void EraseUser(const Parts& parts, const Unary<v1::UserRequest, v1::EraseUserRes
     });
   };
   const auto erase_access = [parts, user](Transaction& tx) {
-    tx.Query("DELETE FROM belfry.grants WHERE subject = $1", UserSubject(user));
-    tx.Query("DELETE FROM belfry.members WHERE member = $1", UserSubject(user));
-    tx.Query("UPDATE belfry.resources SET owner = NULL WHERE owner = $1", user);
-    tx.Query("UPDATE belfry.grants SET granter = NULL WHERE granter = $1", user);
-    tx.Query("DELETE FROM belfry.outbox WHERE action = 'notify' AND user_id = $1", user);
-    tx.Query("DELETE FROM belfry.idempotency_keys WHERE user_id = $1", user);
-    const Fact change = Fact::Scope(user, {}).Gone();
-    parts.bus.replicator.Log(tx, RemovalOf(change));
-    tx.AfterCommit([parts, change] { parts.bus.permits.Recheck({change}); });
+    const Edit edit = EraseAccess(tx, user);
+    ErasePending(tx, user);
+    parts.storage.Announce(tx, edit);
   };
   parts.storage.slow_access.Run(TransactionKind::kWrite, erase_access,
                                 [parts, call, user, erase_rows](const absl::Status& status) {
                                   if (!status.ok()) return call.Answer(status);
-                                  CutOffUser(parts.loop, parts.bus, &parts.storage, user,
-                                             erase_rows);
+                                  CutOffUser(parts.bus, &parts.storage, user, erase_rows);
                                 });
 }
 
 }  // namespace
 
-void AddInboxService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
+void AddInboxService(Api& api, const Keyring& keys, Bus& bus, Storage* storage) {
   const auto add = [&]<typename Request, typename Response>(
                        const std::string& name,
                        void (*handler)(const Parts&, const Unary<Request, Response>&)) {
     api.AddUnary<Request, Response>(
-        "belfry.v1.Inbox." + name, &keys, [&loop, &bus, storage, handler](const auto& call) {
-          storage == nullptr ? call.Answer(NoStorage()) : handler({loop, bus, *storage}, call);
+        "belfry.v1.Inbox." + name, &keys, [&bus, storage, handler](const auto& call) {
+          storage == nullptr ? call.Answer(NoStorage()) : handler({bus, *storage}, call);
         });
   };
   add("Notify", Notify);

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "broker/api/api.h"
-#include "broker/api/storage.h"
+#include "broker/storage/storage.h"
 
 // `storage` may be null for both.
 
 namespace belfry {
 
 // belfry.v1.Inbox.
-void AddInboxService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage);
+void AddInboxService(Api& api, const Keyring& keys, Bus& bus, Storage* storage);
 
 // belfry.v1.Link/CallInbox, through which gateways serve the same to browsers.
 void AddInboxRelay(Api& api, const Keyring& gateway_keys, Bus& bus, Storage* storage);

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "common/json.h"
+#include "common/link_terms.h"
 #include "common/process.h"
 
 namespace belfry {

@@ -4,6 +4,8 @@
 #include "broker/api/bus_service.h"
 #include "broker/api/item_errors.h"
 #include "broker/bus/removals.h"
+#include "common/invalid_field.h"
+#include "common/link_terms.h"
 
 namespace belfry {
 namespace {

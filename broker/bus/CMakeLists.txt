@@ -21,7 +21,6 @@ add_library(broker_bus STATIC
   registry.cc
   remote_members.cc
   removals.cc
-  stored_lockouts.cc
   stored_proofs.cc
   tickets.cc
   watchers.cc)

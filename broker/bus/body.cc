@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "broker/bus/message_json.h"
+#include "common/invalid_field.h"
 #include "common/json.h"
-#include "common/wire.h"
 
 namespace belfry {
 

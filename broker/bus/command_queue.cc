@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/wire.h"
+#include "common/link_terms.h"
 
 namespace belfry {
 namespace {

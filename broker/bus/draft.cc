@@ -6,8 +6,8 @@
 
 #include "broker/bus/body.h"
 #include "broker/bus/listing.h"
+#include "common/invalid_field.h"
 #include "common/json.h"
-#include "common/wire.h"
 
 namespace belfry {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/container/btree_map.h"
+#include "common/invalid_field.h"
 #include "common/principal.h"
-#include "common/wire.h"
 
 namespace belfry {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "common/invalid_field.h"
 #include "common/json.h"
-#include "common/wire.h"
 
 namespace belfry {
 namespace {

@@ -1,7 +1,5 @@
 #include "broker/bus/proofs.h"
 
-#include "common/wire.h"
-
 namespace belfry {
 
 v1::Refusal Proofs::Spend(const v1::Proof& proof, const std::string& user, Now now) {

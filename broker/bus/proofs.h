@@ -5,8 +5,8 @@
 
 #include "belfry/v1/link.pb.h"
 #include "common/clock.h"
+#include "common/link_terms.h"
 #include "common/text.h"
-#include "common/wire.h"
 
 namespace belfry {
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "common/link_terms.h"
+
 namespace belfry {
 namespace {
 

@@ -13,7 +13,7 @@
 #include "broker/bus/registry.h"
 #include "broker/bus/replicator.h"
 #include "broker/bus/watchers.h"
-#include "common/wire.h"
+#include "common/link_terms.h"
 
 namespace belfry {
 

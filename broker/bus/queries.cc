@@ -2,7 +2,7 @@
 
 #include "broker/bus/listing.h"
 #include "broker/bus/removals.h"
-#include "common/wire.h"
+#include "common/invalid_field.h"
 
 namespace belfry {
 namespace {

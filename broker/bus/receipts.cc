@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "broker/bus/downlinks.h"
-#include "common/wire.h"
+#include "common/link_terms.h"
 
 namespace belfry {
 

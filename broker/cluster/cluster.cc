@@ -6,6 +6,7 @@
 
 #include "broker/bus/listing.h"
 #include "broker/bus/queries.h"
+#include "common/link_terms.h"
 
 namespace belfry {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "absl/random/random.h"
 #include "absl/strings/cord.h"
+#include "common/link_terms.h"
 #include "common/text.h"
-#include "common/wire.h"
 
 namespace belfry {
 namespace {

@@ -135,7 +135,7 @@ void Lease::Renew() {
   database_.Run(TransactionKind::kQuickWrite, renew,
                 [this, asked](const absl::StatusOr<bool>& renewed) {
                   if (renewed.ok() && !*renewed) {
-                    Wait(absl::UnavailableError(kTakenOver), nullptr);
+                    SetUnready(absl::UnavailableError(kTakenOver));
                     held_ = false;
                     return hooks_.fatal(absl::AbortedError(kTakenOver));
                   }
@@ -148,7 +148,11 @@ void Lease::Renew() {
 }
 
 void Lease::Wait(const absl::Status& why, void (Lease::*step)()) {
-  if (step != nullptr) loop_.After(kRetryEvery, [this, step] { (this->*step)(); });
+  loop_.After(kRetryEvery, [this, step] { (this->*step)(); });
+  SetUnready(why);
+}
+
+void Lease::SetUnready(const absl::Status& why) {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(waiting_, why) != why) spdlog::warn("not ready: {}", Std(why.message()));
 }

@@ -65,6 +65,7 @@ class Lease {
   void Renew();
   // Says why the broker is not ready, and runs `step` again soon.
   void Wait(const absl::Status& why, void (Lease::*step)());
+  void SetUnready(const absl::Status& why);
 
   Loop& loop_;
   const std::optional<Sharing> sharing_;

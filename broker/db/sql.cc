@@ -7,7 +7,6 @@
 #include "absl/strings/str_replace.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "common/wire.h"
 
 namespace belfry {
 namespace {
@@ -30,16 +29,6 @@ void AppendSqlElement(std::string& array, const SqlParam& element) {
   array += '"';
   array += absl::StrReplaceAll(*element, {{"\\", "\\\\"}, {"\"", "\\\""}});
   array += '"';
-}
-
-absl::Status CheckStorable(std::string_view field, std::string_view text, size_t max_bytes) {
-  if (text.size() > max_bytes) {
-    return InvalidField(field, fmt::format("may have {} bytes at most", max_bytes));
-  }
-  if (text.find('\0') != std::string_view::npos) {
-    return InvalidField(field, "has the character U+0000 (NUL), which PostgreSQL cannot store");
-  }
-  return absl::OkStatus();
 }
 
 bool Rows::Row::IsNull(int column) const { return PQgetisnull(result_, index_, column) != 0; }

@@ -19,7 +19,7 @@ namespace belfry {
 // Empty for NULL.
 using SqlParam = std::optional<std::string>;
 
-// Text must have passed CheckStorable.
+// Text must have no NUL.
 inline SqlParam ToSql(std::string_view text) { return std::string(text); }
 inline SqlParam ToSql(std::integral auto number) { return std::to_string(number); }
 SqlParam ToSql(absl::Time time);
@@ -41,9 +41,6 @@ SqlParam ToSql(const std::vector<Value>& values) {
 inline std::optional<std::string_view> NullIfEmpty(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
-
-// An InvalidArgument that names `field`, if `text` is too long or has a NUL.
-absl::Status CheckStorable(std::string_view field, std::string_view text, size_t max_bytes);
 
 // A statement's result. Views of its text last as long as it, or a copy of it, does.
 class Rows {

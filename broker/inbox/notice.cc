@@ -5,7 +5,6 @@
 #include "broker/access/field_reader.h"
 #include "broker/bus/body.h"
 #include "broker/bus/message_json.h"
-#include "common/wire.h"
 
 namespace belfry {
 namespace {

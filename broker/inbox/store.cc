@@ -181,6 +181,11 @@ std::vector<uint32_t> Store(Transaction& tx, std::span<const Notice> notices, Bu
   return created;
 }
 
+void ErasePending(Transaction& tx, const std::string& user) {
+  tx.Query("DELETE FROM belfry.outbox WHERE action = 'notify' AND user_id = $1", user);
+  tx.Query("DELETE FROM belfry.idempotency_keys WHERE user_id = $1", user);
+}
+
 void Poke(Bus& bus, std::string_view user, std::string_view event) {
   Topic topic{TopicKind::kNotifications, NotificationsTopic(user)};
   if (!bus.publisher.Wanted(topic)) return;

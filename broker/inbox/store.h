@@ -17,6 +17,9 @@ namespace belfry {
 // It locks keys, then inboxes, each in sorted order, so that two of these never deadlock.
 std::vector<uint32_t> Store(Transaction& tx, std::span<const Notice> notices, Bus& bus);
 
+// Deletes what waits in the outbox for a user, and their idempotency keys.
+void ErasePending(Transaction& tx, const std::string& user);
+
 // Sends an empty event on a user's notifications topic.
 void Poke(Bus& bus, std::string_view user, std::string_view event);
 

@@ -8,8 +8,8 @@
 #include "absl/strings/strip.h"
 #include "common/clock.h"
 #include "common/digest.h"
+#include "common/link_terms.h"
 #include "common/text.h"
-#include "common/wire.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/origins.h"
 

@@ -1,5 +1,7 @@
 #include "gateway/fanout/frames.h"
 
+#include <array>
+
 #include "common/json.h"
 
 namespace belfry {
@@ -15,6 +17,13 @@ void AppendFrame(std::string& out, Opcode opcode, std::initializer_list<std::str
   for (int byte = extra_bytes - 1; byte >= 0; --byte)
     out += static_cast<char>(length >> (8 * byte));
   for (const std::string_view piece : pieces) out += piece;
+}
+
+std::string CloseFrame(uint16_t code, std::string_view reason) {
+  const std::array bytes{static_cast<char>(code >> 8), static_cast<char>(code)};
+  std::string frame;
+  AppendFrame(frame, Opcode::kClose, {{bytes.data(), bytes.size()}, reason});
+  return frame;
 }
 
 void AppendMember(std::string& json, const v1::Member& member) {

@@ -19,6 +19,8 @@ constexpr char FirstByte(Opcode opcode) {
 // Appends a server's WebSocket frame whose payload is `pieces` end to end.
 void AppendFrame(std::string& out, Opcode opcode, std::initializer_list<std::string_view> pieces);
 
+std::string CloseFrame(uint16_t code, std::string_view reason);
+
 // The first byte of a binary message: from a client, and from the server.
 inline constexpr uint8_t kExcludeSenderFlag = 1;
 inline constexpr uint8_t kFromClientFlag = 2;

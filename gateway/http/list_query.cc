@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "common/clock.h"
-#include "common/wire.h"
+#include "common/invalid_field.h"
 
 namespace belfry {
 namespace {

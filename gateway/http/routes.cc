@@ -5,6 +5,7 @@
 #include <boost/json/serialize.hpp>
 
 #include "absl/time/clock.h"
+#include "common/link_terms.h"
 #include "common/process.h"
 #include "gateway/http/bus_routes.h"
 #include "gateway/http/inbox_routes.h"

@@ -7,6 +7,7 @@
 
 #include "absl/random/random.h"
 #include "common/item_queue.h"
+#include "common/link_terms.h"
 #include "common/process.h"
 #include "common/wire.h"
 

@@ -1,11 +1,13 @@
 #include "gateway/session/message_reader.h"
 
+#include <simdjson.h>
 #include <boost/asio/append.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/websocket/stream.hpp>
 
 #include "absl/functional/any_invocable.h"
+#include "gateway/fanout/frames.h"
 
 namespace belfry {
 namespace {
@@ -123,6 +125,11 @@ class ReaderPool::Reader final : public MessageReader, public std::enable_shared
     size_ += bytes;
     if (!protocol_.is_message_done()) return Next();
     const std::string_view payload(message_.data(), std::exchange(size_, 0));
+    // Beast misses a character that an empty fragment cuts short, and would blame the next message.
+    if (protocol_.got_text() && !simdjson::validate_utf8(payload.data(), payload.size())) {
+      borrower.OnReply(CloseFrame(websocket::close_code::bad_payload, ""));
+      return borrower.OnEnd(CloseReason::kProtocolError);
+    }
     // A spare keeps no large buffer.
     std::string large;
     if (message_.size() > kUsualMessageBytes) large.swap(message_);

@@ -1,6 +1,6 @@
 #include "gateway/session/pending_message.h"
 
-#include "common/wire.h"
+#include "common/link_terms.h"
 #include "gateway/session/requests.h"
 
 namespace belfry {

@@ -19,9 +19,9 @@
 
 #include "absl/hash/hash.h"
 #include "common/json.h"
+#include "common/link_terms.h"
 #include "common/principal.h"
 #include "common/topic.h"
-#include "common/wire.h"
 #include "gateway/link/link.h"
 
 namespace belfry {

@@ -112,10 +112,7 @@ void WebSocket::AfterWrite() {
 // The end.
 
 void WebSocket::Close(uint16_t code, std::string_view reason) {
-  const std::array bytes{static_cast<char>(code >> 8), static_cast<char>(code)};
-  std::string frame;
-  AppendFrame(frame, Opcode::kClose, {{bytes.data(), bytes.size()}, reason});
-  WriteReserved(frame);
+  WriteReserved(CloseFrame(code, reason));
   state_ = std::max(state_, State::kClosing);
 }
 

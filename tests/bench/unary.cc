@@ -7,6 +7,7 @@
 
 #include "belfry/v1/bus.pb.h"
 #include "common/grpc_client.h"
+#include "common/link_terms.h"
 #include "google/protobuf/empty.pb.h"
 
 namespace belfry::bench {

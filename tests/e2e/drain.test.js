@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import grpc from "@grpc/grpc-js";
 import { startStored } from "../support/access.js";
 import { Status, event } from "../support/backend.js";
 import { Cluster } from "../support/cluster.js";
@@ -99,6 +100,24 @@ test("a broker finishes the commits that it has begun, and refuses new calls", a
     ],
     [200, 200, undefined],
   );
+});
+
+test("a health watch hears that a serving broker has turned unready", ALONE, async (t) => {
+  const cluster = await startStored(t, postgres);
+  const { release } = await blocked(cluster, () => notify(cluster, "ada"));
+  const client = new grpc.Client(cluster.broker.address, grpc.credentials.createInsecure());
+  t.after(() => client.close());
+  const [SERVING, NOT_SERVING] = [1, 2];
+  const heard = [];
+  client
+    .makeServerStreamRequest("/grpc.health.v1.Health/Watch", Buffer.from, (bytes) => bytes[1], "")
+    .on("data", (status) => heard.push(status))
+    .on("error", () => {});
+  await eventually(() => heard.length === 1, "the first status");
+  const exit = cluster.broker.kill("SIGTERM");
+  await eventually(() => heard.length === 2, "the second status");
+  await release();
+  assert.deepEqual([heard, await exit], [[SERVING, NOT_SERVING], 0]);
 });
 
 test("a stream's batch is delivered and answered, or neither", ALONE, async (t) => {

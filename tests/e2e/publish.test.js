@@ -4,6 +4,8 @@ import { test } from "node:test";
 import { Status, event, method, toStruct } from "../support/backend.js";
 import { Cluster, GATEWAY_KEY } from "../support/cluster.js";
 import { assertOffered } from "../support/joined.js";
+import { eventually } from "../support/process.js";
+import { range } from "../support/traffic.js";
 
 const nested = (depth) => "[".repeat(depth) + "]".repeat(depth);
 const deepObject = (depth) => (depth === 1 ? {} : { a: deepObject(depth - 1) });
@@ -149,6 +151,17 @@ test("a bad item spoils no other, in a batch or on a stream", async (t) => {
     client.events.map(({ data }) => data),
     [...BAD.keys(), ...BAD.keys()],
   );
+});
+
+test("a busy broker answers a new stream's batches that were sent together", async (t) => {
+  const cluster = await Cluster.start(t, { gateways: 0 });
+  const send = (stream) => stream.send({ publications: [event("job:a")] });
+  let answered = 0;
+  for (let i = 0; i < 200; i++) {
+    const stream = cluster.backend.stream();
+    Promise.all(range(40, () => send(stream))).then(() => answered++);
+    if (i % 10 === 9) await eventually(() => answered > i, "the replies");
+  }
 });
 
 test("a stream whose batch cannot be read ends with the cause", async (t) => {

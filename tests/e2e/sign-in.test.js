@@ -142,6 +142,7 @@ test("MintTicket names a bad field", async (t) => {
   for (const [request, details] of [
     [{}, /^user/],
     [{ user: "a\tb" }, /^user/],
+    [{ user: "ada", expires_at: { seconds: Date.now() } }, /^expires_at.*seconds/],
     [{ user: "ada", expires_at: timestamp(Date.now() - 1000) }, /^expires_at/],
   ]) {
     await assert.rejects(backend.call("MintTicket", request), {

@@ -155,6 +155,15 @@ test("text that is not UTF-8 gets 1007, without waiting for its end", (t) =>
     "far in": masked(FIN | TEXT, [...Buffer.alloc(5000, 32), 0xff]),
   }));
 
+test("a character that is cut short spoils no other socket's message", async (t) => {
+  const cluster = await Cluster.start(t, { gateway: { THREADS: 1 } });
+  const bystander = await cluster.connect();
+  const raw = await RawSocket.open(t, cluster.gateway);
+  raw.send(masked(TEXT, [0x22, 0xe2]), masked(FIN));
+  assert.equal(await raw.closeCode(), 1007);
+  assert.deepEqual(await bystander.call("rt.ping"), { pong: true });
+});
+
 test("a message that is too large gets 1009 from its header", (t) =>
   assertEachFails(t, 1009, {
     "by a byte": masked(FIN | TEXT, "", { length: 65_536 + 4096 + 1 }),

@@ -1,11 +1,9 @@
 // An application's own authorizer, over either transport.
 
-import { once } from "node:events";
-import http from "node:http";
 import { json } from "node:stream/consumers";
 import grpc from "@grpc/grpc-js";
 import { method } from "./backend.js";
-import { stopServer } from "./http.js";
+import { serve } from "./http.js";
 
 export const AUTHORIZER_KEY = "test-authorizer-key";
 
@@ -52,7 +50,7 @@ export class Authorizer {
   }
 
   async http(t) {
-    const server = http.createServer(async (request, response) => {
+    const origin = await serve(t, async (request, response) => {
       try {
         const answer = await this.#answer(await json(request), request.headers.authorization);
         response.end(typeof answer === "string" ? answer : JSON.stringify(answer));
@@ -60,9 +58,7 @@ export class Authorizer {
         response.writeHead(403).end();
       }
     });
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    t.after(() => stopServer(server));
-    return `http://127.0.0.1:${server.address().port}/check`;
+    return `${origin}/check`;
   }
 
   async grpc(t) {

@@ -1,10 +1,8 @@
 // An identity provider, and a client's DPoP key, both through an independent library.
 
 import { createHash, randomUUID } from "node:crypto";
-import { once } from "node:events";
-import http from "node:http";
 import { SignJWT, calculateJwkThumbprint, exportJWK, generateKeyPair } from "jose";
-import { stopServer } from "./http.js";
+import { serve } from "./http.js";
 
 export const seconds = () => Math.floor(Date.now() / 1000);
 
@@ -29,14 +27,12 @@ export class Provider {
 
   static async start(t, keys) {
     const provider = Object.assign(new Provider(), { keys });
-    const server = http.createServer((_, response) => {
+    const origin = await serve(t, (_, response) => {
       provider.fetches++;
       response.statusCode = provider.down ? 502 : 200;
       response.end(JSON.stringify({ keys: provider.keys.map((key) => key.published) }));
     });
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    t.after(() => stopServer(server));
-    provider.url = `http://127.0.0.1:${server.address().port}/certs`;
+    provider.url = `${origin}/certs`;
     return provider;
   }
 }

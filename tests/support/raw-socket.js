@@ -7,23 +7,9 @@ import { token } from "./cluster.js";
 import { eventually } from "./process.js";
 import { handshake } from "./raw.js";
 
+export { masked } from "./raw.js";
 export const FIN = 0x80;
 export const [CONTINUATION, TEXT, BINARY, CLOSE, PING, PONG] = [0, 1, 2, 8, 9, 10];
-
-/** `width` is the bytes of extended length, by default the fewest. `length` may lie. */
-export function masked(first, payload = "", { width, length, mask = [7, 0x80, 0xff, 42] } = {}) {
-  const bytes = Buffer.from(payload);
-  length ??= bytes.length;
-  width ??= length < 126 ? 0 : length < 65536 ? 2 : 8;
-  const extended = Buffer.alloc(8);
-  extended.writeBigUInt64BE(BigInt(length));
-  return Buffer.concat([
-    Buffer.from([first, (mask ? 0x80 : 0) | ({ 2: 126, 8: 127 }[width] ?? length)]),
-    extended.subarray(8 - width),
-    Buffer.from(mask || []),
-    mask ? bytes.map((byte, i) => byte ^ mask[i % 4]) : bytes,
-  ]);
-}
 
 export const closePayload = (code, reason = "") =>
   Buffer.concat([Buffer.from([code >> 8, code & 255]), Buffer.from(reason)]);

@@ -4,13 +4,23 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { eventually } from "./process.js";
 
-/** A client's frame. Its mask is zeros, so the payload stands as it is. */
-export function frame(firstByte, payload = "") {
+/** A client's frame. `width` is the bytes of extended length, by default the fewest. `length` may lie. */
+export function masked(first, payload = "", { width, length, mask = [7, 0x80, 0xff, 42] } = {}) {
   const bytes = Buffer.from(payload);
-  const length = bytes.length < 126 ? [bytes.length] : [126, bytes.length >> 8, bytes.length & 255];
-  length[0] |= 0x80;
-  return Buffer.concat([Buffer.from([firstByte, ...length, 0, 0, 0, 0]), bytes]);
+  length ??= bytes.length;
+  width ??= length < 126 ? 0 : length < 65536 ? 2 : 8;
+  const extended = Buffer.alloc(8);
+  extended.writeBigUInt64BE(BigInt(length));
+  return Buffer.concat([
+    Buffer.from([first, (mask ? 0x80 : 0) | ({ 2: 126, 8: 127 }[width] ?? length)]),
+    extended.subarray(8 - width),
+    Buffer.from(mask || []),
+    mask ? bytes.map((byte, i) => byte ^ mask[i % 4]) : bytes,
+  ]);
 }
+
+/** Its mask is zeros, so the payload stands as it is. */
+export const frame = (first, payload) => masked(first, payload, { mask: [0, 0, 0, 0] });
 
 export function handshake(jwt, headers = {}) {
   const all = {

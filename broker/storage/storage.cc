@@ -1,10 +1,11 @@
-#include "broker/api/storage.h"
+#include "broker/storage/storage.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
 #include <boost/asio/ip/host_name.hpp>
 
-#include "broker/bus/stored_lockouts.h"
+#include "broker/bus/removals.h"
+#include "broker/storage/stored_lockouts.h"
 
 namespace belfry {
 
@@ -21,7 +22,8 @@ Storage::Storage(const DatabaseSource& source, uint32_t retention_days, Loop& lo
       inbox(source, loop, bus),
       retention(source, loop, bus, retention_days),
       notification_outbox(source, loop, bus, Outbox::Lane::kNotifications),
-      event_outbox(source, loop, bus, Outbox::Lane::kEventsAndRechecks) {
+      event_outbox(source, loop, bus, Outbox::Lane::kEventsAndRechecks),
+      bus_(bus) {
   const auto prepare = [this, &loop, &bus](Transaction& tx) {
     LoadLockouts(tx, bus.lockouts);
     tx.AfterCommit([&loop, &bus] { bus.proofs.Start(loop.now().wall); });
@@ -32,6 +34,15 @@ Storage::Storage(const DatabaseSource& source, uint32_t retention_days, Loop& lo
   bus.entrance.StoreProofsIn(proofs);
   removals.Warm();
   lease.Start({prepare, [this] { retention.Schedule(); }, std::move(fatal)});
+}
+
+void Storage::Announce(Transaction& tx, const Edit& edit) {
+  tx.AfterCommit([this, edit] {
+    bus_.permits.Recheck({edit.fact});
+    if (edit.additive) bus_.replicator.TellGranted();
+  });
+  lease.Confirm(tx);
+  if (!edit.additive) bus_.replicator.Log(tx, RemovalOf(edit.fact));
 }
 
 void Storage::Close() {

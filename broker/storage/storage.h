@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "broker/access/grants.h"
 #include "broker/db/lease.h"
 #include "broker/inbox/inbox.h"
 #include "broker/inbox/notifier.h"
@@ -11,10 +12,15 @@
 namespace belfry {
 
 // What a broker has if DATABASE_URL is set.
-struct Storage {
+class Storage {
+ public:
   // `fatal` is as for Lease::Hooks.
   Storage(const DatabaseSource& source, uint32_t retention_days, Loop& loop, Bus& bus,
           std::optional<Lease::Sharing> sharing, std::function<void(const absl::Status&)> fatal);
+
+  // The last step of a transaction that changes access. Every broker applies `edit` after the
+  // commit.
+  void Announce(Transaction& tx, const Edit& edit);
 
   // After the loop has stopped. No write is under way when the next broker takes the lease.
   void Close();
@@ -29,6 +35,9 @@ struct Storage {
   Retention retention;
   Outbox notification_outbox;
   Outbox event_outbox;
+
+ private:
+  Bus& bus_;
 };
 
 inline absl::Status NoStorage() {

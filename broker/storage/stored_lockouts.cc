@@ -1,4 +1,4 @@
-#include "broker/bus/stored_lockouts.h"
+#include "broker/storage/stored_lockouts.h"
 
 #include <memory>
 
