@@ -5,6 +5,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { CHART, chart } from "../bench/chart.js";
 import { startStored } from "../support/access.js";
 import { backendPaths } from "../support/backend.js";
 import { API_KEY } from "../support/cluster.js";
@@ -53,4 +54,8 @@ test("docs/settings.md has what --help says, for every setting", () => {
     .join("");
   const listed = [...help.matchAll(/^ {2}(?:--\w+ or )?BELFRY_(\w+)/gm)].map(([, name]) => name);
   assert.deepEqual(read("settings.md").match(/(?<=^\| `)[A-Z_]+/gm), listed);
+});
+
+test("the chart in docs/performance.md shows its table", () => {
+  assert.equal(readFileSync(CHART, "utf8"), chart());
 });
