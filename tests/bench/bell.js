@@ -1,5 +1,4 @@
 // The bell in Chromium, once its user has paged through a whole inbox.
-/* global window, document, requestAnimationFrame */
 
 import { token } from "../support/cluster.js";
 import { notice, notifyBatch } from "../support/inbox.js";
