@@ -73,8 +73,7 @@ void GrpcServer::Stop() {
     const auto ended = std::make_shared<absl::Notification>();
     loop_->Post([this, ended] {
       stopping_ = true;
-      // After the replies that are ready.
-      loop_->WhenIdle([this] {
+      AfterDeliveries([this] {
         for (Call* call : calls_) call->Interrupt();
       });
       loop_->Every(std::chrono::milliseconds(1), [this, ended] {
@@ -91,6 +90,10 @@ void GrpcServer::Stop() {
   for (const auto& [on_end, call] : std::exchange(awaited_, {})) {
     if (!call.expired()) Loop::DropTag(on_end);
   }
+}
+
+void GrpcServer::AfterDeliveries(Loop::Task task) {
+  loop_->Defer([this, task = std::move(task)]() mutable { loop_->WhenIdle(std::move(task)); });
 }
 
 void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
@@ -125,8 +128,7 @@ void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>
   call->ReadRequest(method.request_prototype(), [this, &method, call](const auto& received) {
     const auto answer = [this, call](const auto& response) {
       if (!response.ok()) return call->Finish(response.status());
-      // Later, so that the links are written first: subscribers wait for those.
-      loop_->WhenIdle([call, bytes = (*response)->SerializeAsString()]() mutable {
+      AfterDeliveries([call, bytes = (*response)->SerializeAsString()]() mutable {
         call->Reply(std::move(bytes));
       });
     };

@@ -31,6 +31,9 @@ class GrpcServer {
  private:
   class Service;
 
+  // Runs `task` after earlier ones, and after the writes to links and other brokers, which
+  // subscribers wait for.
+  void AfterDeliveries(Loop::Task task);
   void Await(Service& service, int index, const Api::Method& method);
   void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
 

@@ -130,9 +130,11 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
         end_ = absl::UnavailableError("an authz_changed may not have reached every broker");
       }
       stage_ = Stage::kIdle;
-      // Both write to the backend, and come later so that the links are written first.
-      loop_.Defer([self] { self->ReadOn(); });
-      loop_.WhenIdle([self] { self->Pump(); });
+      // Both write to the backend, so they come after the links and the other brokers.
+      loop_.Defer([this, self] {
+        ReadOn();
+        loop_.WhenIdle([self] { self->Pump(); });
+      });
     };
     std::make_shared<Batch>(bus_, static_cast<const v1::PublishBatchRequest&>(*batch),
                             std::bind_front(&Call::ended, call_), done)

@@ -4,8 +4,7 @@
 //    other when it next reads the log: five times a second, and whenever a peer says so.
 // 2. A broker says how far it has applied the log in its lease's row, and to its peers.
 // 3. A caller waits for every broker whose lease was live at a reading begun after the commit,
-// until
-//    that broker has applied the removal, or a later reading finds its lease expired.
+//    until that broker has applied the removal, or a later reading finds its lease expired.
 // 4. A broker's lease ends sooner by its own clock than by the database's. It is then blind: it
 //    knows no permit. It sees again after a reading that began under a renewed lease.
 // 5. Taking a lease locks the log. So a removal either precedes all that the new broker reads, or

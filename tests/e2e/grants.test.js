@@ -188,6 +188,7 @@ test("after each of many random changes, exactly those who may read are subscrib
     ])().catch((error) => assert.match(error.details, /cycle|does not exist/));
 
     await cluster.backend.publish(folders, { step });
+    await cluster.siblings?.flush();
     for (const [i, client] of clients.entries()) {
       const allowed = folders.filter((folder) => mayRead(users[i], folder));
       const replies = await Promise.all(
