@@ -59,6 +59,10 @@ std::span<const Setting> BrokerConfig::Table() {
        "PostgreSQL, as postgres://user:password@host:5432/name. Without it the bus runs, calls "
        "that need storage say so, and the built-in grants deny.",
        kSecret},
+      {"DATABASE_MAX_CONNECTIONS", "12", "For everything together. At least 5."},
+      {"LEASE_SECONDS", "5",
+       "A longer lease rides out a longer outage of the database, and slows a takeover after a "
+       "crash. From 2 to 3600."},
       {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic."},
       {"AUTHORIZER_URL", "", "Your own authorizer: grpc://, grpcs://, http:// or https://."},
       {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Both or neither.", kSecret},
@@ -98,6 +102,8 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
     settings.Reject("GATEWAY_KEY", "must differ from every key in BELFRY_API_KEYS");
   }
   ReadPermissionSources(settings, config);
+  config.database_connections = settings.Integer("DATABASE_MAX_CONNECTIONS", 5, 1000);
+  config.lease_duration = std::chrono::seconds(settings.Integer("LEASE_SECONDS", 2, 3600));
   config.nats = NatsOptions::From(settings);
   settings.Require("DATABASE_URL", "NATS_URL");
   config.bus.rules.topics = ReadTopicRules(settings);

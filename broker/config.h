@@ -27,6 +27,8 @@ struct BrokerConfig {
   std::string database_url;  // These three are empty if they are not set.
   std::string authorizer_url;
   std::string authorizer_key;
+  size_t database_connections = 0;
+  std::chrono::seconds lease_duration{};
   NatsOptions nats;
   BusOptions bus;
   uint32_t retention_days = 0;

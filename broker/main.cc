@@ -20,14 +20,24 @@
 namespace belfry {
 namespace {
 
-std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config,
-                                          const DatabaseSource& database, Loop& loop) {
+std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, ConnectionPool* pool,
+                                          Loop& loop) {
   if (!config.authorizer_url.empty()) {
     return std::make_unique<FailureIsolator>(
         NewRemoteAuthorizer(config.authorizer_url, config.authorizer_key, loop));
   }
-  if (config.database_url.empty()) return std::make_unique<DenyAll>();
-  return std::make_unique<BuiltInAuthorizer>(database, loop);
+  if (pool == nullptr) return std::make_unique<DenyAll>();
+  return std::make_unique<BuiltInAuthorizer>(*pool);
+}
+
+std::unique_ptr<ClusterMember> NewMember(const BrokerConfig& config, ConnectionPool& pool,
+                                         Loop& loop, Bus& bus, Metrics& metrics) {
+  Lease::Options lease{.holder = RandomUuid(), .duration = config.lease_duration};
+  if (config.nats.servers.empty()) {
+    return std::make_unique<ClusterMember>(pool, loop, bus, metrics, lease);
+  }
+  lease.terms = config.bus.rules.topics.DescribeNamespaces();
+  return std::make_unique<Cluster>(config.nats, pool, loop, bus, metrics, lease);
 }
 
 void HoldUntilLinksAreWritten(Loop& loop, const Bus& bus, const Busy::Token& busy) {
@@ -64,7 +74,6 @@ absl::Status Run(Settings& settings) {
   const Keyring gateway_keys("GATEWAY_KEY", config->gateway_keys);
 
   Metrics metrics;
-  const DatabaseSource database(config->database_url, metrics);
   if (config->certificate) config->certificate->Expose(metrics, "server");
 
   HttpApi http;  // Before all that may hold one of its calls.
@@ -75,29 +84,30 @@ absl::Status Run(Settings& settings) {
     fatal = why;
     RaiseStopSignal();
   };
+  // These three exist if there is a database.
+  std::unique_ptr<ConnectionPool> pool;
+  ClusterMember* member = nullptr;
   std::unique_ptr<Storage> storage;
-  Cluster* cluster = nullptr;
-  const auto readiness = [&] {
-    const absl::Status leased = storage ? storage->lease.Readiness() : absl::OkStatus();
-    return leased.ok() && cluster != nullptr ? cluster->Readiness() : leased;
-  };
-  Api api(readiness, metrics);
+  if (!config->database_url.empty()) {
+    // The lease has one more.
+    pool = std::make_unique<ConnectionPool>(config->database_url, config->database_connections - 1,
+                                            loop, metrics);
+  }
+  Api api([&] { return member == nullptr ? absl::OkStatus() : member->Readiness(); }, metrics);
 
-  TimedAuthorizer authorizer(NewAuthorizer(*config, database, loop), metrics);
+  TimedAuthorizer authorizer(NewAuthorizer(*config, pool.get(), loop), metrics);
   Bus bus(config->bus, authorizer, loop, [&](Bus& unmade) -> std::unique_ptr<Replicator> {
-    if (config->nats.servers.empty()) return Bus::Alone(unmade);
-    auto joined = std::make_unique<Cluster>(config->nats, database, loop, unmade, metrics, stop);
-    cluster = joined.get();
-    return joined;
+    if (!pool) return Bus::Alone(unmade);
+    std::unique_ptr<ClusterMember> made = NewMember(*config, *pool, loop, unmade, metrics);
+    member = made.get();
+    return made;
   });
   bus.proofs.Start(Now::Read().wall);
   loop.Every(Downlinks::kTick, [&bus] { bus.Tick(Now::Read()); });
   ExposeBus(bus, loop, metrics);
 
-  if (!config->database_url.empty()) {
-    storage = std::make_unique<Storage>(
-        database, config->retention_days, loop, bus,
-        cluster == nullptr ? std::nullopt : std::optional(cluster->Sharing()), stop);
+  if (pool) {
+    storage = std::make_unique<Storage>(*pool, member->lease(), config->retention_days, loop, bus);
   }
 
   AddPublishCalls(api, api_keys, loop, bus);
@@ -108,6 +118,13 @@ absl::Status Run(Settings& settings) {
   AddHealthService(api, loop);
   AccessService access(api, api_keys, bus, storage.get(), !config->authorizer_url.empty());
   LinkService links(api, gateway_keys, loop, bus, config->retention_days, storage != nullptr);
+  if (pool) {
+    const auto stop_delivering = [&](const absl::Status& why) {
+      links.EndAll(Std(why.message()));
+      bus.watchers.EndAll(why);
+    };
+    member->Start({std::bind_front(&Storage::Prepare, storage.get()), stop_delivering, stop});
+  }
 
   AdminServer admin([&api] { return api.Readiness(); }, metrics);
   absl::Status status = server.Start(config->listen, config->certificate, api);
@@ -120,8 +137,12 @@ absl::Status Run(Settings& settings) {
   if (status.ok()) spdlog::info("stopping");
   http.Stop();
   server.Stop();
-  if (cluster != nullptr) cluster->Close(drained);
-  if (storage) storage->Close();
+  if (pool) {
+    // No write is under way when the next broker takes the lease.
+    pool->Stop();
+    storage->sign_ins.Clear();
+    member->Close(drained);
+  }
   status.Update(fatal);
   return status;
 }

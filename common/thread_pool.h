@@ -26,14 +26,17 @@ class ThreadPool {
 
   ~ThreadPool() { Stop(); }
 
+  // Tells the threads to end, and does not wait for them.
+  void RequestStop() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
+
   // Joins the threads, and drops the tasks that have not begun.
   void Stop() {
-    for (std::jthread& thread : threads_) thread.request_stop();
+    RequestStop();
     threads_.clear();
     tasks_.clear();
   }
-
-  size_t size() const { return threads_.size(); }
 
   // For any thread. The caller bounds how many wait.
   void Post(Task task) {

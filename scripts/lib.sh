@@ -51,20 +51,25 @@ need_node_modules() {
     npm ci --prefix "$1" --ignore-scripts --no-audit --no-fund --loglevel error >&2
 }
 
-# Puts a conda-forge program on the PATH. Returns 1, with a message, where micromamba is missing
-# and the program is too. `$2` says what is skipped then. CI skips nothing. `$3` is the package,
-# if its name differs.
+# Installs the conda-forge package `$2` in `$1`. Where micromamba is missing it returns 1, and says
+# that `$3` is skipped. CI skips nothing.
+install_tool() {
+  if ! has micromamba; then
+    [[ -z ${CI:-} ]] || fail "CI needs micromamba, to install $2."
+    say "Skipping $3: it needs $2, and micromamba is not here to install it."
+    return 1
+  fi
+  say "Installing $2"
+  micromamba create -y -q -p "$1" --override-channels -c conda-forge "$2" >&2 ||
+    fail "Could not install $2."
+}
+
+# Puts a conda-forge program on the PATH, or returns 1 as install_tool does. `$2` says what is
+# skipped then. `$3` is the package, if its name differs.
 want_tool() {
   local prefix=$root/build/tools/$1
   if [[ ! -x $prefix/bin/$1 ]] && ! has "$1"; then
-    if ! has micromamba; then
-      [[ -z ${CI:-} ]] || fail "CI needs micromamba, to install $1."
-      say "Skipping $2: it needs $1, and micromamba is not here to install it."
-      return 1
-    fi
-    say "Installing $1"
-    micromamba create -y -q -p "$prefix" --override-channels -c conda-forge "${3:-$1}" >&2 ||
-      fail "Could not install $1."
+    install_tool "$prefix" "${3:-$1}" "$2" || return 1
   fi
   if [[ -x $prefix/bin/$1 ]]; then
     # Only the program itself, not the copies of common tools that come with it.
@@ -72,6 +77,15 @@ want_tool() {
     ln -sf "$prefix/bin/$1" "$root/build/tools/bin/"
     export PATH=$root/build/tools/bin:$PATH
   fi
+}
+
+# Sets $postgres_18 to the folder of PostgreSQL 18's programs. Returns 1 as want_tool does.
+want_postgres_18() {
+  local prefix=$root/build/tools/postgresql-18
+  # For root the server runs as another user, who may be unable to read the checkout.
+  ((EUID != 0)) || prefix=/var/cache/belfry/postgresql-18
+  postgres_18=$prefix/bin
+  [[ -x $postgres_18/postgres ]] || install_tool "$prefix" postgresql=18 "the tests on PostgreSQL 18"
 }
 
 # Puts one program of a Debian package on the PATH. Installing the package would start its server.

@@ -14,6 +14,7 @@ namespace belfry {
 struct Question {
   std::string user;
   std::string resource;
+  bool slow = false;  // See Permission::needs_slow_check.
 };
 
 // What a user may do with a resource.
@@ -29,6 +30,8 @@ struct Permission {
   // While these facts stand, the user has at least this permission.
   std::vector<Fact> basis;
   absl::Status failure;  // If this question went unanswered, though others in its batch did not.
+  // It went unanswered because it would have held up its batch. Ask again with Question::slow.
+  bool needs_slow_check = false;
 };
 
 // Says what users may do with resources.
@@ -36,6 +39,8 @@ class Authorizer {
  public:
   static constexpr size_t kMaxBatch = 100;
   static constexpr size_t kMaxCalls = 4;  // Under way at a time.
+  // Besides those, one call may be under way with this many slow questions, and no others.
+  static constexpr size_t kMaxSlowBatch = 4;
 
   // One permission for each question. An error is neither a yes nor a no.
   using Done = std::function<void(absl::StatusOr<std::vector<Permission>>)>;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "broker/access/field_reader.h"
+#include "broker/access/grants.h"
 
 namespace belfry {
 namespace {
@@ -12,6 +13,9 @@ using ViewMap = absl::flat_hash_map<std::string_view, Value, StringHash>;
 
 // The stored facts that bear on a batch of questions, each read once. OFFSET 0 keeps a subquery as
 // one index lookup a row, whatever the planner believes about the tables.
+//
+// Unless the questions are slow ones, chains are followed only as far as kMaxDepth allows. A
+// question that needs more is handed back, so that it does not hold up the rest.
 class Neighbourhood {
  public:
   Neighbourhood(Transaction& tx, const std::vector<Question>& questions) : questions_(questions) {
@@ -24,6 +28,11 @@ class Neighbourhood {
   Permission Answer(size_t index) {
     const std::vector<const Node*> chain = Chain(questions_[index].resource);
     const ViewMap<std::string_view>& reach = Reach(subjects_[index]);
+    const auto unexplored = [&](std::string_view group) { return reach.contains(group); };
+    if (!slow() &&
+        (chain.size() > kMaxDepth || std::ranges::any_of(too_high_groups_, unexplored))) {
+      return {.needs_slow_check = true};
+    }
     // For each right, the path that lasts longest. Of equals, the nearest.
     Path read;
     Path write;
@@ -76,6 +85,10 @@ class Neighbourhood {
     std::string_view subject;
   };
 
+  bool slow() const { return questions_.front().slow; }
+  // What each step up a chain adds to its height. At 0 the walk ends only when nothing is new.
+  int Step() const { return slow() ? 0 : 1; }
+
   void ReadResources(Transaction& tx) {
     std::vector<std::string_view> names;
     for (const Question& question : questions_) {
@@ -84,15 +97,16 @@ class Neighbourhood {
     }
     resource_rows_ = tx.Query(R"(
         WITH RECURSIVE found AS (
-          SELECT r.* FROM unnest($1::text[]) AS asked, LATERAL (
+          SELECT r.*, 1 AS height FROM unnest($1::text[]) AS asked, LATERAL (
             SELECT resource, parent, owner, shared FROM belfry.resources WHERE resource = asked
             OFFSET 0) r
           UNION
-          SELECT r.* FROM (SELECT DISTINCT parent FROM found) below, LATERAL (
+          SELECT r.*, height + $2 FROM found AS below, LATERAL (
             SELECT resource, parent, owner, shared FROM belfry.resources
-            WHERE resource = below.parent OFFSET 0) r)
+            WHERE resource = below.parent OFFSET 0) r
+          WHERE height <= $3)
         SELECT * FROM found)",
-                              names);
+                              names, Step(), kMaxDepth);
     for (const Rows::Row row : resource_rows_) {
       nodes_.emplace(row.Text(0), Node{row.Text(0), row.Text(1), row.Text(2), row.Boolean(3)});
     }
@@ -101,14 +115,18 @@ class Neighbourhood {
   void ReadGroups(Transaction& tx) {
     member_rows_ = tx.Query(R"(
         WITH RECURSIVE found AS (
-          SELECT m.* FROM unnest($1::text[]) AS asked, LATERAL (
+          SELECT m.*, 1 AS height FROM unnest($1::text[]) AS asked, LATERAL (
             SELECT member, member_of FROM belfry.members WHERE member = asked OFFSET 0) m
           UNION
-          SELECT m.* FROM (SELECT DISTINCT member_of FROM found) below, LATERAL (
+          SELECT m.*, height + $2
+          FROM (SELECT DISTINCT member_of, height FROM found WHERE height <= $3) below, LATERAL (
             SELECT member, member_of FROM belfry.members WHERE member = below.member_of OFFSET 0) m)
         SELECT * FROM found)",
-                            subjects_);
-    for (const Rows::Row row : member_rows_) groups_of_[row.Text(0)].push_back(row.Text(1));
+                            subjects_, Step(), kMaxDepth);
+    for (const Rows::Row row : member_rows_) {
+      groups_of_[row.Text(0)].push_back(row.Text(1));
+      if (row.Integer(2) > kMaxDepth) too_high_groups_.push_back(row.Text(1));
+    }
   }
 
   // A resource may be shared with very many users, and a user may be in very many groups. So a
@@ -177,11 +195,13 @@ class Neighbourhood {
   ViewMap<Node> nodes_;
   ViewMap<std::vector<std::string_view>> groups_of_;
   ViewMap<ViewMap<std::string_view>> reaches_;
+  std::vector<std::string_view> too_high_groups_;  // The walk stopped at these.
 };
 
 }  // namespace
 
 void BuiltInAuthorizer::Check(std::vector<Question> questions, Done done) {
+  Database& database = questions.front().slow ? slow_checks_ : checks_;
   const auto answer = [questions = std::move(questions)](Transaction& tx) {
     Neighbourhood neighbourhood(tx, questions);
     std::vector<Permission> permissions;
@@ -189,7 +209,7 @@ void BuiltInAuthorizer::Check(std::vector<Question> questions, Done done) {
     for (size_t i = 0; i < questions.size(); ++i) permissions.push_back(neighbourhood.Answer(i));
     return permissions;
   };
-  database_.Run(TransactionKind::kRead, answer, std::move(done));
+  database.Run(TransactionKind::kRead, answer, std::move(done));
 }
 
 }  // namespace belfry

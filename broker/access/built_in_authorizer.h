@@ -11,14 +11,14 @@ namespace belfry {
 // an ancestor, or by a grant on either to the user or to a group that has them at any depth.
 class BuiltInAuthorizer final : public Authorizer {
  public:
-  BuiltInAuthorizer(const DatabaseSource& source, Loop& loop) : database_(source, loop, kMaxCalls) {
-    database_.Warm();
-  }
+  explicit BuiltInAuthorizer(ConnectionPool& pool)
+      : checks_(pool, WorkClass::kUrgent, kMaxCalls), slow_checks_(pool, WorkClass::kShort, 1) {}
 
   void Check(std::vector<Question> questions, Done done) override;
 
  private:
-  Database database_;  // Its own, so that no backlog of writes can delay a check.
+  Database checks_;
+  Database slow_checks_;
 };
 
 }  // namespace belfry

@@ -34,6 +34,56 @@ void RefuseCycle(Transaction& tx, std::string_view field, const char* finds_cycl
   }
 }
 
+// The two statements take a name and a limit. They count the longest chain that goes up from the
+// name, and down from it, as far as the limit.
+struct ChainQueries {
+  const char* up;
+  const char* down;
+};
+
+constexpr ChainQueries kResourceChains{R"(
+    WITH RECURSIVE chain(resource, length) AS (
+      SELECT $1::text COLLATE "C", 1
+      UNION ALL SELECT r.parent, length + 1 FROM chain, LATERAL (
+        SELECT parent FROM belfry.resources WHERE resource = chain.resource OFFSET 0) r
+      WHERE r.parent IS NOT NULL AND length < $2)
+    SELECT max(length) FROM chain)",
+                                       R"(
+    WITH RECURSIVE chain(resource, length) AS (
+      SELECT $1::text COLLATE "C", 1
+      UNION ALL SELECT r.resource, length + 1 FROM chain, LATERAL (
+        SELECT resource FROM belfry.resources WHERE parent = chain.resource OFFSET 0) r
+      WHERE length < $2)
+    SELECT max(length) FROM chain)"};
+
+constexpr ChainQueries kGroupChains{R"(
+    WITH RECURSIVE chain(subject, length) AS (
+      SELECT $1::text COLLATE "C", 1
+      UNION SELECT m.member_of, length + 1 FROM chain, LATERAL (
+        SELECT member_of FROM belfry.members WHERE member = subject OFFSET 0) m
+      WHERE length < $2)
+    SELECT max(length) FROM chain)",
+                                    R"(
+    WITH RECURSIVE chain(subject, length) AS (
+      SELECT $1::text COLLATE "C", 1
+      UNION SELECT m.member, length + 1 FROM chain, LATERAL (
+        SELECT member FROM belfry.members WHERE member_of = subject AND member < 'group;' OFFSET 0) m
+      WHERE length < $2)
+    SELECT max(length) FROM chain)"};
+
+int64_t Length(Transaction& tx, const char* chain, std::string_view name,
+               int limit = kMaxDepth + 1) {
+  return tx.Query(chain, name, limit).front().Integer(0);
+}
+
+void RefuseDepth(Transaction& tx, std::string_view field, int64_t length, const std::string& lower,
+                 const std::string& upper) {
+  if (length <= kMaxDepth) return;
+  tx.Fail(absl::FailedPreconditionError(
+      fmt::format("{}: putting {} in {} would make a chain more than {} deep", field, Quoted(lower),
+                  Quoted(upper), kMaxDepth)));
+}
+
 }  // namespace
 
 Edit PutResource(Transaction& tx, const Resource& resource) {
@@ -60,7 +110,17 @@ Edit PutResource(Transaction& tx, const Resource& resource) {
   Rows written = own_parent ? Rows() : upsert(/*may_move=*/false);
   if (written.empty()) {
     RefuseCycle(tx, "parent", kIsAncestor, resource.resource, resource.parent);
+    // Only a move down can lengthen a chain, and only then is the subtree worth walking.
+    constexpr int kAnyDepth = 100'000;
+    const int64_t above = Length(tx, kResourceChains.up, resource.parent, kAnyDepth);
+    if (above >= Length(tx, kResourceChains.up, resource.resource, kAnyDepth)) {
+      RefuseDepth(tx, "parent", above + Length(tx, kResourceChains.down, resource.resource),
+                  resource.resource, resource.parent);
+    }
     written = upsert(/*may_move=*/true);
+  } else if (written.front().Boolean(0) && !resource.parent.empty()) {
+    RefuseDepth(tx, "parent", Length(tx, kResourceChains.up, resource.resource), resource.resource,
+                resource.parent);
   }
   return {Fact::Resource(resource.resource, resource.parent, resource.owner),
           written.front().Boolean(0)};
@@ -109,9 +169,16 @@ Edit AddMember(Transaction& tx, const std::string& group, const std::string& mem
         UNION SELECT m.member_of FROM above,
           LATERAL (SELECT member_of FROM belfry.members WHERE member = subject OFFSET 0) m)
       SELECT FROM above WHERE subject = $1)";
-  if (member.starts_with(kGroupPrefix)) RefuseCycle(tx, "member", kContains, member, group);
-  tx.Query("INSERT INTO belfry.members (member_of, member) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-           group, member);
+  const bool nests = member.starts_with(kGroupPrefix);
+  if (nests) RefuseCycle(tx, "member", kContains, member, group);
+  const Rows added = tx.Query(
+      "INSERT INTO belfry.members (member_of, member) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+      group, member);
+  if (nests && added.affected() > 0) {
+    RefuseDepth(tx, "member",
+                Length(tx, kGroupChains.up, group) + Length(tx, kGroupChains.down, member), member,
+                group);
+  }
   return {Fact::Member(group, member), /*additive=*/true};
 }
 

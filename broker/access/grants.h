@@ -6,12 +6,16 @@
 
 #include "absl/time/time.h"
 #include "broker/access/fact.h"
-#include "broker/db/database.h"
+#include "broker/db/transaction.h"
 
 // Changes to the stored resources, grants and groups. Each may be made twice, and returns the fact
 // to announce once it has committed. Names must be canonical, and an empty one stands for none.
 
 namespace belfry {
+
+// How many resources a chain of parents may have, and how many groups a chain of groups. A check's
+// time and a permit's memory grow with it. Longer chains that are stored already go on working.
+inline constexpr int kMaxDepth = 100;
 
 struct Resource {
   std::string resource;
@@ -43,7 +47,7 @@ struct Granted {
 };
 
 // These fail with NotFound if the parent or the resource is missing, and with FailedPrecondition if
-// they would make a cycle.
+// they would make a cycle, or a chain longer than kMaxDepth.
 Edit PutResource(Transaction& tx, const Resource& resource);
 Granted PutGrant(Transaction& tx, const Grant& grant);
 Edit AddMember(Transaction& tx, const std::string& group, const std::string& member);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "broker/access/authorizer.h"
 #include "common/clock.h"
 
@@ -42,7 +43,7 @@ class Permit : public std::enable_shared_from_this<Permit> {
   friend class Permits;
   friend class CheckQueue;
 
-  enum class Stage : uint8_t { kIdle, kQueued, kQueuedUrgently, kAsked };
+  enum class Stage : uint8_t { kIdle, kQueuedForRound, kQueuedForCaller, kAsked };
 
   struct Waiter {
     std::function<void(const absl::Status&)> done;
@@ -59,8 +60,9 @@ class Permit : public std::enable_shared_from_this<Permit> {
   bool read_ = false;
   bool write_ = false;
   bool expiring_ = false;  // Its basis has Fact::NothingLonger.
+  bool slow_ = false;      // Its checks are made apart from the others.
   Stage stage_ = Stage::kIdle;
-  uint64_t round_ = 0;  // The earliest recheck that waits for it.
+  absl::InlinedVector<uint64_t, 2> rounds_;  // The rechecks that wait for it, oldest first.
   absl::Time due_ = absl::InfiniteFuture();
   std::vector<Waiter> waiters_;
 };

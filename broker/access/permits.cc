@@ -3,11 +3,11 @@
 // 1. A permit has one check under way at most. Whoever asks while it is queued shares it.
 // 2. An answer comes with the facts that it rests on. Announcing a change opens a round, which
 //    checks again just the permits that rest on what has changed. They go on delivering meanwhile,
-//    so somebody who has another path notices nothing. Rounds end in the order in which they
-//    opened.
+//    so somebody who has another path notices nothing. A round waits for no other round.
 // 3. An answer that rests on something which changed during its check is overtaken, and the check
-//    is made again. Such an answer is used only while the change's round still waits for the
-//    permit. A first check that is overtaken gets a round of its own, so that it cannot starve.
+//    is made again. Such an answer is used only if the rounds of those changes still wait for the
+//    permit. Otherwise the permit comes to rest on the answer's facts too, so that the next such
+//    rounds do wait for it, and it cannot starve.
 // 4. A permit that a round waits for, and that cannot be checked, is no longer known.
 // 5. A second before a permission expires it is checked again, and from then on after any change.
 //    So at its end it is known to have no other path, and lapses without a question.
@@ -28,7 +28,6 @@ constexpr absl::Duration kExpiryLead = absl::Seconds(1);
 constexpr absl::Duration kExpiryMargin = absl::Milliseconds(3);
 
 constexpr uint64_t kNoRound = 0;
-constexpr uint64_t kNotOvertaken = std::numeric_limits<uint64_t>::max();
 
 // When the first of its rights that still hold will end.
 absl::Time NextEnd(const Permission& permission, absl::Time now) {
@@ -60,12 +59,14 @@ void Permits::Ask(const Handle& permit, Permit::Need need,
                   std::function<void(const absl::Status&)> done) {
   permit->waiters_.push_back({std::move(done), need, scheduler_.now().steady + kAnswerTime});
   permit->waiters_.back().late = permit->stage_ == Permit::Stage::kAsked;
-  Enqueue(permit);
+  QueueFor(*permit).Push(permit);
+  PumpSoon();
 }
 
 void Permits::Enqueue(const Handle& permit) {
-  if (permit->round_ == kNoRound && permit->waiters_.empty()) return;
-  queue_.Push(permit, /*urgent=*/permit->round_ != kNoRound);
+  if (permit->rounds_.empty() && permit->waiters_.empty()) return;
+  if (!permit->waiters_.empty()) QueueFor(*permit).Push(permit);
+  for (const uint64_t round : permit->rounds_) QueueFor(*permit).PushRecheck(permit, round);
   PumpSoon();
 }
 
@@ -79,31 +80,34 @@ void Permits::PumpSoon() {
 }
 
 void Permits::Pump() {
-  for (; !rounds_.empty() && rounds_.front().open == 0; ++first_round_) {
-    const std::function<void()> done = std::move(rounds_.front().done);
-    rounds_.pop_front();
-    if (done) scheduler_.After({}, done);
-  }
-  const Time now = scheduler_.now().steady;
-  while (flights_.size() < Authorizer::kMaxCalls) {
-    Flight flight{.start = now, .blind = blind_};
-    std::vector<Question> questions;
-    while (questions.size() < Authorizer::kMaxBatch) {
-      Handle permit = queue_.Pop();
-      if (!permit) break;
-      Notify(*permit, absl::UnavailableError("too many checks are waiting"),
-             [&](const Permit::Waiter& waiter) { return now >= waiter.deadline; });
-      if (permit->round_ == kNoRound && permit->waiters_.empty()) continue;
-      permit->stage_ = Permit::Stage::kAsked;
-      for (Permit::Waiter& waiter : permit->waiters_) waiter.late = false;
-      questions.push_back({permit->user(), permit->resource()});
-      flight.permits.push_back(std::move(permit));
+  for (const bool slow : {false, true}) {
+    const size_t limit = slow ? 1 : Authorizer::kMaxCalls;
+    while (std::cmp_less(std::ranges::count(flights_, slow, &Flight::slow), limit) &&
+           Launch(slow)) {
     }
-    if (questions.empty()) return;
-    const auto place = flights_.insert(flights_.end(), std::move(flight));
-    const Authorizer::Done land = std::bind_front(&Permits::Land, this, place);
-    blind_ ? land(std::vector<Permission>()) : authorizer_.Check(std::move(questions), land);
   }
+}
+
+bool Permits::Launch(bool slow) {
+  const Time now = scheduler_.now().steady;
+  Flight flight{.start = now, .slow = slow, .blind = blind_};
+  std::vector<Question> questions;
+  while (questions.size() < (slow ? Authorizer::kMaxSlowBatch : Authorizer::kMaxBatch)) {
+    Handle permit = (slow ? slow_queue_ : queue_).Pop();
+    if (!permit) break;
+    Notify(*permit, absl::UnavailableError("too many checks are waiting"),
+           [&](const Permit::Waiter& waiter) { return now >= waiter.deadline; });
+    if (permit->rounds_.empty() && permit->waiters_.empty()) continue;
+    permit->stage_ = Permit::Stage::kAsked;
+    for (Permit::Waiter& waiter : permit->waiters_) waiter.late = false;
+    questions.push_back({permit->user(), permit->resource(), slow});
+    flight.permits.push_back(std::move(permit));
+  }
+  if (questions.empty()) return false;
+  const auto place = flights_.insert(flights_.end(), std::move(flight));
+  const Authorizer::Done land = std::bind_front(&Permits::Land, this, place);
+  blind_ ? land(std::vector<Permission>()) : authorizer_.Check(std::move(questions), land);
+  return true;
 }
 
 void Permits::Land(std::list<Flight>::iterator place,
@@ -124,13 +128,19 @@ void Permits::Land(std::list<Flight>::iterator place,
   if (answers.ok()) last_answer_ = now;
   // An authorizer that hangs would otherwise fail a long queue a few calls at a time.
   if (last_answer_ < place->start && now - place->start >= std::chrono::seconds(2)) {
-    while (const Handle permit = queue_.Pop()) Fail(permit, answers.status());
+    while (const Handle permit = (place->slow ? slow_queue_ : queue_).Pop()) {
+      Fail(permit, answers.status());
+    }
   }
   flights_.erase(place);
   PumpSoon();
 }
 
 void Permits::Receive(const Handle& permit, Permission permission, const Flight& flight) {
+  if (permission.needs_slow_check) {
+    permit->slow_ = true;
+    return;
+  }
   const absl::Time now = scheduler_.now().wall;
   const bool expiring = NextEnd(permission, now) - now <= kExpiryLead;
   if (expiring) permission.basis.push_back(Fact::NothingLonger());
@@ -138,25 +148,22 @@ void Permits::Receive(const Handle& permit, Permission permission, const Flight&
     permission.basis.push_back(Fact::Scope(user, permit->resource()));
     permission.basis.push_back(Fact::Scope(user, {}));
   }
-  uint64_t overtaken_by = kNotOvertaken;
+  absl::btree_set<uint64_t> overtaken_by;
   for (const Fact& fact : permission.basis) {
     const auto changed = flight.changes.find(fact.key);
     if (changed == flight.changes.end()) continue;
     for (const auto& [version, round] : changed->second) {
-      if (version != fact.version) overtaken_by = std::min(overtaken_by, round);
+      if (version != fact.version) overtaken_by.insert(round);
     }
   }
-  const bool overtaken = overtaken_by != kNotOvertaken;
-  if (overtaken && (permit->round_ == kNoRound || permit->round_ >= overtaken_by)) {
-    if (permit->round_ == kNoRound && !permit->waiters_.empty())
-      SetRound(*permit, OpenRound(nullptr));
-    return;
+  if (!std::ranges::includes(permit->rounds_, overtaken_by)) {
+    return RestOn(*permit, permission.basis);
   }
 
   const std::string_view reason = permission.missing ? "no_such_resource" : "no_read";
   permit->expiring_ = expiring;
   Accept(*permit, std::move(permission), /*known=*/true, reason);
-  SetRound(*permit, overtaken ? overtaken_by : kNoRound);
+  LeaveRounds(*permit, /*except=*/overtaken_by);
   Notify(*permit, absl::OkStatus(), [&](const Permit::Waiter& waiter) {
     return !waiter.late || (waiter.need == Permit::Need::kRead && permit->read()) ||
            (waiter.need == Permit::Need::kWrite && permit->write());
@@ -167,8 +174,8 @@ void Permits::Fail(const Handle& permit, const absl::Status& status) {
   const bool renewing =
       !authorizer_.changes_are_seen() &&
       std::ranges::count(permit->waiters_, Permit::Need::kRenewal, &Permit::Waiter::need) > 0;
-  if (permit->round_ != kNoRound || renewing) Accept(*permit, {}, /*known=*/false, "unavailable");
-  SetRound(*permit, kNoRound);
+  if (!permit->rounds_.empty() || renewing) Accept(*permit, {}, /*known=*/false, "unavailable");
+  LeaveRounds(*permit);
   Notify(*permit, status, [](const Permit::Waiter&) { return true; });
 }
 
@@ -184,11 +191,11 @@ void Permits::Notify(Permit& permit, const absl::Status& status, auto satisfied)
 
 void Permits::Accept(Permit& permit, Permission permission, bool known, std::string_view reason) {
   Forget(permit);
+  const std::vector<Fact> basis = std::exchange(permission.basis, {});
   permit.permission_ = std::move(permission);
   permit.known_ = known;
-  for (const auto [key, version] : permit.permission_.basis) {
-    resting_.emplace(key, version, &permit);
-  }
+  permit.permission_.basis.reserve(basis.size());
+  RestOn(permit, basis);
   Evaluate(permit, reason);
 }
 
@@ -203,6 +210,14 @@ void Permits::Evaluate(Permit& permit, std::string_view reason) {
   SetDue(permit, permit.expiring_ ? end : end - kExpiryLead);
   Arm();
   if (could_read && !permit.read_) on_lost_(permit);
+}
+
+void Permits::RestOn(Permit& permit, const std::vector<Fact>& facts) {
+  for (const Fact& fact : facts) {
+    if (resting_.emplace(fact.key, fact.version, &permit).second) {
+      permit.permission_.basis.push_back(fact);
+    }
+  }
 }
 
 void Permits::Forget(Permit& permit) {
@@ -226,12 +241,12 @@ void Permits::Recheck(std::vector<Fact> changes, std::function<void()> done) {
         // Skips, at one stroke, all that rest on the fact as it still stands.
         if (version == std::numeric_limits<uint64_t>::max()) break;
         next = resting_.lower_bound({key, version + 1, nullptr});
-      } else if (permit->round_ == kNoRound) {
-        SetRound(*permit, round);
-        Enqueue(permit->shared_from_this());
+      } else {
+        JoinRound(permit->shared_from_this(), round);
       }
     }
   }
+  CountDown(round);
 }
 
 void Permits::Void(std::string_view user, std::string_view resource) {
@@ -242,7 +257,7 @@ void Permits::Void(std::string_view user, std::string_view resource) {
   Permit& permit = *found->second;
   permit.read_ = false;
   Accept(permit, {}, /*known=*/true, "authz_changed");
-  SetRound(permit, kNoRound);
+  LeaveRounds(permit);
 }
 
 void Permits::SetBlind(bool blind) {
@@ -256,15 +271,31 @@ void Permits::SetBlind(bool blind) {
 }
 
 uint64_t Permits::OpenRound(std::function<void()> done) {
-  rounds_.push_back({.done = std::move(done)});
-  PumpSoon();
-  return first_round_ + rounds_.size() - 1;
+  rounds_[++last_round_].done = std::move(done);
+  return last_round_;
 }
 
-void Permits::SetRound(Permit& permit, uint64_t round) {
-  if (round != kNoRound) ++rounds_.at(round - first_round_).open;
-  const uint64_t left = std::exchange(permit.round_, round);
-  if (left != kNoRound && --rounds_.at(left - first_round_).open == 0) PumpSoon();
+// `round` must be the newest.
+void Permits::JoinRound(const Handle& permit, uint64_t round) {
+  if (!permit->rounds_.empty() && permit->rounds_.back() == round) return;
+  permit->rounds_.push_back(round);
+  ++rounds_.at(round).open;
+  QueueFor(*permit).PushRecheck(permit, round);
+  PumpSoon();
+}
+
+void Permits::CountDown(uint64_t round) {
+  const auto found = rounds_.find(round);
+  if (--found->second.open > 0) return;
+  if (found->second.done) scheduler_.After({}, std::move(found->second.done));
+  rounds_.erase(found);
+}
+
+void Permits::LeaveRounds(Permit& permit, const absl::btree_set<uint64_t>& except) {
+  for (const uint64_t round : permit.rounds_) {
+    if (!except.contains(round)) CountDown(round);
+  }
+  permit.rounds_.assign(except.begin(), except.end());
 }
 
 // Expiry.
@@ -290,6 +321,7 @@ void Permits::Arm() {
 void Permits::Expire() {
   armed_for_ = absl::InfiniteFuture();
   const absl::Time now = scheduler_.now().wall;
+  const uint64_t round = OpenRound(nullptr);
   while (!due_.empty() && due_.begin()->first <= now) {
     const Handle permit = due_.begin()->second->shared_from_this();
     // As seen from just before it was due, so that an end which has passed still counts.
@@ -300,10 +332,10 @@ void Permits::Expire() {
       Accept(*permit, {}, /*known=*/false, "unavailable");
     } else {
       SetDue(*permit, end);
-      if (permit->round_ == kNoRound) SetRound(*permit, OpenRound(nullptr));
-      Enqueue(permit);
+      JoinRound(permit, round);
     }
   }
+  CountDown(round);
   Arm();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <list>
 #include <memory>
@@ -37,8 +36,8 @@ class Permits {
   // Calls `done` later, when the permit has an answer, or with the reason why it got none.
   void Ask(const Handle& permit, Permit::Need need, std::function<void(const absl::Status&)> done);
 
-  // Announces changes that have been made. Calls `done`, if it is set, once every permit that these
-  // or earlier changes affect has been checked again or is no longer known.
+  // Announces changes that have been made. Calls `done`, if it is set, once every permit that they
+  // affect has been checked again or is no longer known.
   void Recheck(std::vector<Fact> changes, std::function<void()> done = nullptr);
 
   // Takes a permission away without asking, and without a call of `on_lost`. A check under way is
@@ -54,19 +53,23 @@ class Permits {
   struct Flight {
     std::vector<Handle> permits;
     Time start;
+    bool slow = false;
     bool blind = false;
     // What has been announced since it began: for each key, the versions and their rounds.
     absl::flat_hash_map<uint64_t, std::vector<std::pair<uint64_t, uint64_t>>> changes;
   };
 
   struct Round {
-    size_t open = 0;
+    size_t open = 1;  // Its permits, and its opener until that has added them all.
     std::function<void()> done;
   };
 
+  CheckQueue& QueueFor(const Permit& permit) { return permit.slow_ ? slow_queue_ : queue_; }
   void Enqueue(const Handle& permit);
   void PumpSoon();
   void Pump();
+  // Starts one call to the authorizer. Returns false if there is nothing to ask.
+  bool Launch(bool slow);
   void Land(std::list<Flight>::iterator place, absl::StatusOr<std::vector<Permission>> answers);
   void Receive(const Handle& permit, Permission permission, const Flight& flight);
   void Fail(const Handle& permit, const absl::Status& status);
@@ -74,10 +77,15 @@ class Permits {
 
   void Accept(Permit& permit, Permission permission, bool known, std::string_view reason);
   void Evaluate(Permit& permit, std::string_view reason);
+  void RestOn(Permit& permit, const std::vector<Fact>& facts);
   void Forget(Permit& permit);
 
   uint64_t OpenRound(std::function<void()> done);
-  void SetRound(Permit& permit, uint64_t round);
+  void JoinRound(const Handle& permit, uint64_t round);
+  // Counts one permit of the round as done, or its opener.
+  void CountDown(uint64_t round);
+  // The rounds in `except` must be among its own.
+  void LeaveRounds(Permit& permit, const absl::btree_set<uint64_t>& except = {});
 
   void SetDue(Permit& permit, absl::Time due);
   void Arm();
@@ -94,10 +102,11 @@ class Permits {
   absl::btree_set<std::pair<absl::Time, Permit*>> due_;
   absl::Time armed_for_ = absl::InfiniteFuture();
 
-  std::deque<Round> rounds_;
-  uint64_t first_round_ = 1;
+  absl::flat_hash_map<uint64_t, Round> rounds_;
+  uint64_t last_round_ = 0;
 
   CheckQueue queue_;
+  CheckQueue slow_queue_;
   std::list<Flight> flights_;
   Time last_answer_;
   bool blind_ = false;

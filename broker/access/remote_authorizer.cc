@@ -40,10 +40,10 @@ class GrpcAuthorizer final : public Authorizer {
 
   void Check(std::vector<Question> questions, Done done) override {
     v1::CheckBatchRequest request;
-    for (auto& [user, resource] : questions) {
+    for (Question& question : questions) {
       v1::CheckRequest& check = *request.add_checks();
-      check.set_user(std::move(user));
-      check.set_resource(std::move(resource));
+      check.set_user(std::move(question.user));
+      check.set_resource(std::move(question.resource));
     }
     client_.Call<v1::CheckBatchResponse>(
         "/belfry.v1.Authorizer/CheckBatch", request, kTimeout,
@@ -91,8 +91,8 @@ class HttpAuthorizer final : public Authorizer {
   void Check(std::vector<Question> questions, Done done) override {
     pool_.Post([this, questions = std::move(questions), done = std::move(done)](HttpClient& http) {
       json::array checks;
-      for (const auto& [user, resource] : questions) {
-        checks.push_back(json::object{{"user", user}, {"resource", resource}});
+      for (const Question& question : questions) {
+        checks.push_back(json::object{{"user", question.user}, {"resource", question.resource}});
       }
       HttpClient::Request request = blank_;
       request.body = json::serialize(json::object{{"checks", std::move(checks)}});

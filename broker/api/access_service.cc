@@ -63,13 +63,15 @@ void AccessService::Commit(const Change<Request>& call, const absl::Status& chec
       pace == Pace::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
       [this, work = std::move(work)](Transaction& tx) {
         const Edit edit = work(tx);
-        storage_->Announce(tx, edit);
-        return edit.additive;
+        return std::pair(edit, storage_->Announce(tx, edit));
       },
-      [this, call](const absl::StatusOr<bool>& additive) {
-        if (!additive.ok()) return call.Answer(additive.status());
-        if (!*additive) return AwaitRemovals(bus_, {}, AnswerTo(call));
-        bus_.permits.Recheck({}, std::bind_front(AnswerTo(call), absl::OkStatus()));
+      [this, call](const absl::StatusOr<std::pair<Edit, LogRange>>& committed) {
+        if (!committed.ok()) return call.Answer(committed.status());
+        const auto await_others = [&](const Replicator::Done& done) {
+          committed->first.additive ? done(absl::OkStatus())
+                                    : bus_.replicator.Await(committed->second, done);
+        };
+        RecheckEverywhere(bus_, {committed->first.fact}, await_others, AnswerTo(call));
       });
 }
 
@@ -109,13 +111,14 @@ void AccessService::Grant(const Change<v1::GrantRequest>& call) {
       .granter = read.OptionalUser("granter", request.granter()),
   };
   if (request.has_expires_at()) grant.expires_at = read.Moment("expires_at", request.expires_at());
+  const bool notifies_group = !request.silent() && grant.subject.starts_with(kGroupPrefix);
   const auto work = [this, grant, silent = request.silent()](Transaction& tx) {
     const Granted granted = PutGrant(tx, grant);
     const std::optional<Notice> notice = Notice::ForGrant(grant, granted, Now::Read().wall);
     if (notice && !silent) Store(tx, {&*notice, 1}, bus_);
     return granted.edit;
   };
-  Commit(call, read.status(), work, request.silent() ? Pace::kQuick : Pace::kNotifying);
+  Commit(call, read.status(), work, notifies_group ? Pace::kNotifying : Pace::kQuick);
 }
 
 void AccessService::Revoke(const Change<v1::RevokeRequest>& call) {
@@ -161,9 +164,7 @@ void AccessService::Recheck(const Change<v1::RecheckRequest>& call) {
   const std::string user = read.OptionalUser("user", call.request().user());
   const std::string resource = read.OptionalResource("resource", call.request().resource());
   if (!read.status().ok()) return call.Answer(read.status());
-  const Fact change = Fact::Scope(user, resource).Gone();
-  bus_.permits.Recheck({change});
-  AwaitRemovals(bus_, {RemovalOf(change)}, AnswerTo(call));
+  AwaitRemovals(bus_, {RemovalOf(Fact::Scope(user, resource).Gone())}, AnswerTo(call));
 }
 
 }  // namespace belfry

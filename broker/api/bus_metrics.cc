@@ -21,6 +21,10 @@ void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
         [&bus] { return bus.downlinks.Backlog().bytes; });
   gauge("belfry_broker_publishers_held", "1 while publishers wait for a gateway or a watcher.",
         [&bus] { return bus.intake.blocked(); });
+  gauge("belfry_broker_throttled_users", "Users whose commands wait for their earlier ones' work.",
+        [&bus] { return bus.downlinks.throttled_users(); });
+  gauge("belfry_broker_waiting_command_bytes", "Held by sockets' commands that have yet to run.",
+        [&bus] { return bus.waiting_bytes.total(); });
   const auto counter = [&](const std::string& name, const std::string& help, auto read) {
     copies.emplace_back([&to = metrics.AddCounter(name, help), read] {
       to.Increment(static_cast<double>(read()) - to.Value());

@@ -25,6 +25,7 @@ absl::StatusOr<v1::MintTicketResponse> MintTicket(Bus& bus, const v1::MintTicket
   if (expiry <= now.wall) read.Reject("expires_at", "must be in the future");
   if (!read.status().ok()) return read.status();
   who.set_admin(request.admin());
+  who.set_minted_by_backend(true);
   *who.mutable_expires_at() = ToTimestamp(expiry);
   *who.mutable_signed_in_at() = ToTimestamp(now.wall);
   return bus.tickets.Mint(who, now);

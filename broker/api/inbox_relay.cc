@@ -1,6 +1,5 @@
-#include <deque>
-
 #include "broker/api/inbox_service.h"
+#include "common/user_limiter.h"
 
 namespace belfry {
 namespace {
@@ -20,22 +19,10 @@ class InboxRelay {
   }
 
  private:
-  static constexpr size_t kMaxRunning = 2;
-  static constexpr size_t kMaxWaiting = 500;
-
-  struct Lane {
-    size_t running = 0;
-    std::deque<RelayedCall> waiting;
-  };
-
   void OnAdmitted(const RelayedCall& call, v1::Refusal refusal) {
-    if (refusal == kAllowed) {
-      Lane& lane = lanes_[call.request().caller().who().user()];
-      if (lane.running < kMaxRunning) {
-        ++lane.running;
-        return Run(call);
-      }
-      if (lane.waiting.size() < kMaxWaiting) return lane.waiting.push_back(call);
+    if (refusal == kAllowed &&
+        limiter_.Submit(call.request().caller().who().user(), [this, call] { Run(call); })) {
+      return;
     }
     v1::InboxAnswer answer;
     answer.set_refused(refusal == kAllowed ? v1::REFUSAL_RATE_LIMITED : refusal);
@@ -79,19 +66,12 @@ class InboxRelay {
 
   void Finish(const RelayedCall& call, const absl::StatusOr<v1::InboxAnswer>& answer) {
     call.Answer(answer);
-    const auto lane = lanes_.find(call.request().caller().who().user());
-    if (lane->second.waiting.empty()) {
-      if (--lane->second.running == 0) lanes_.erase(lane);
-      return;
-    }
-    const RelayedCall next = std::move(lane->second.waiting.front());
-    lane->second.waiting.pop_front();
-    Run(next);
+    limiter_.Finish(call.request().caller().who().user());
   }
 
   Bus& bus_;
   Storage* storage_;
-  StringMap<Lane> lanes_;
+  UserLimiter limiter_;
 };
 
 }  // namespace

@@ -18,6 +18,15 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     Beat();
   }
 
+  void End(std::string_view why) {
+    if (std::exchange(ended_, true)) return;
+    call_->Cancel();
+    if (!hello_) return;
+    spdlog::warn("gateway {:016x} unlinked: {}", hello_->boot_id(), why);
+    service_.linked_.erase(hello_->boot_id());
+    bus_.hub.DropGateway(hello_->boot_id());
+  }
+
  private:
   void Read() {
     call_->Read(v1::ConnectRequest::default_instance(),
@@ -42,8 +51,13 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
       return Refuse(
           fmt::format("speaks link protocol {}, not {}", kLinkProtocol, hello.protocol()));
     }
-    if (bus_.replicator.joined() && std::ranges::count(hello.features(), kJoinedFeature) == 0) {
-      return Refuse("has NATS_URL, which needs a newer gateway");
+    if (std::ranges::count(hello.features(), kUserLimitsFeature) == 0) {
+      return Refuse("needs a newer gateway");
+    }
+    // The broker may have stopped serving since the call began.
+    if (const absl::Status ready = bus_.replicator.Readiness(); !ready.ok()) {
+      ended_ = true;
+      return call_->Finish(ready);
     }
     // The gateway may have noticed that its last link is dead before the broker has.
     if (const auto old = service_.linked_.find(hello.boot_id()); old != service_.linked_.end()) {
@@ -92,21 +106,9 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     service_.loop_.After(kLinkBeat, [this, self = shared_from_this()] {
       if (ended_) return;
       if (++silent_beats_ > kLinkSilence / kLinkBeat) return End("it has gone silent");
-      if (const absl::Status ready = bus_.replicator.Readiness(); !ready.ok()) {
-        return End(Std(ready.message()));
-      }
       if (hello_ && !writing_) Write("");
       Beat();
     });
-  }
-
-  void End(std::string_view why) {
-    if (std::exchange(ended_, true)) return;
-    call_->Cancel();
-    if (!hello_) return;
-    spdlog::warn("gateway {:016x} unlinked: {}", hello_->boot_id(), why);
-    service_.linked_.erase(hello_->boot_id());
-    bus_.hub.DropGateway(hello_->boot_id());
   }
 
   LinkService& service_;
@@ -140,6 +142,10 @@ LinkService::LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus,
   api.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<Call> call) {
     std::make_shared<Stream>(*this, std::move(call))->Start();
   });
+}
+
+void LinkService::EndAll(std::string_view why) {
+  for (const auto& [boot_id, stream] : std::exchange(linked_, {})) stream->End(why);
 }
 
 }  // namespace belfry

@@ -17,6 +17,9 @@ class LinkService {
   LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, uint32_t retention_days,
               bool has_inbox);
 
+  // For a broker that has stopped serving.
+  void EndAll(std::string_view why);
+
  private:
   class Stream;
 

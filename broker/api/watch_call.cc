@@ -20,15 +20,23 @@ class WatchStream : public std::enable_shared_from_this<WatchStream> {
  private:
   void Add(const std::vector<Topic>& topics, Replicator::Hold hold) {
     if (call_->ended()) return call_->Finish(absl::CancelledError());
+    if (const absl::Status ready = bus_.replicator.Readiness(); !ready.ok()) {
+      return call_->Finish(ready);
+    }
     // The watcher is what keeps this alive, and the hold.
-    id_ = bus_.watchers.Add(topics, [this, self = shared_from_this(), hold = std::move(hold)] {
+    const auto on_message = [this, self = shared_from_this(), hold = std::move(hold)] {
       loop_.Defer([self] { self->Pump(); });
+    };
+    id_ = bus_.watchers.Add(topics, on_message, [this](const absl::Status& why) {
+      end_ = why;
+      Pump();
     });
     call_->OnEnd([&watchers = bus_.watchers, id = id_] { watchers.Remove(id); });
   }
 
   void Pump() {
     if (writing_) return;
+    if (!end_.ok()) return call_->Finish(end_);
     std::optional<Watchers::Message> message = bus_.watchers.Take(id_);
     if (!message) return;
     writing_ = true;
@@ -46,6 +54,7 @@ class WatchStream : public std::enable_shared_from_this<WatchStream> {
   std::shared_ptr<Call> call_;
   Watchers::Id id_ = 0;
   bool writing_ = false;
+  absl::Status end_;  // An error once the broker has stopped serving.
 };
 
 }  // namespace

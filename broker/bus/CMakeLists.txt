@@ -21,7 +21,8 @@ add_library(broker_bus STATIC
   registry.cc
   remote_members.cc
   removals.cc
-  stored_proofs.cc
+  stored_sign_ins.cc
   tickets.cc
+  user_shares.cc
   watchers.cc)
 target_link_libraries(broker_bus PUBLIC broker_access)

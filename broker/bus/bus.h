@@ -37,6 +37,7 @@ struct Bus {
     intake.Resume();
   }
 
+  WaitingBytes waiting_bytes;  // Before all that may hold a reservation.
   const PublicationRules rules;
   Scheduler& clock;
   const std::unique_ptr<Replicator> own_replicator;  // Before all that may have a hold from it.
@@ -46,7 +47,10 @@ struct Bus {
   Tickets tickets{{}};
   Proofs proofs;
   Lockouts lockouts;
-  Downlinks downlinks;
+  Downlinks downlinks{[this](const std::string& user, bool throttled) {
+    replicator.TellThrottled(user, throttled);
+    if (!throttled) clock.After({}, [this, user] { commands.Resume(user); });
+  }};
   Watchers watchers;
   Receipts receipts;
   Intake intake{[this] { return downlinks.congested() || watchers.congested(); },
@@ -56,8 +60,8 @@ struct Bus {
   Evictor evictor{rules.topics, registry, permits, membership, publisher, downlinks};
   Refresher refresher{rules.topics, registry, tickets, lockouts, evictor, clock};
   GroupRunner runner{{rules, registry, membership, evictor, refresher, publisher, downlinks}};
-  CommandQueue commands{
-      {rules.topics, permits, registry, refresher, runner, publisher, intake, replicator}};
+  CommandQueue commands{{rules.topics, permits, registry, refresher, runner, publisher, intake,
+                         replicator, downlinks, waiting_bytes}};
   Entrance entrance{
       {registry, membership, publisher, tickets, proofs, lockouts, downlinks, replicator, clock}};
   Hub hub{{registry, membership, commands, publisher, entrance, lockouts, receipts, downlinks,

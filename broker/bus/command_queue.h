@@ -10,13 +10,16 @@
 #include "belfry/v1/link.pb.h"
 #include "broker/bus/group.h"
 #include "broker/bus/intake.h"
+#include "broker/bus/waiting_bytes.h"
 
 namespace belfry {
 
 // Decides when each socket's groups of commands run. Gates and other brokers are asked as soon as a
 // group arrives. It runs, whole, once they have answered and the socket's earlier groups have run.
-// Two kinds of group may wait longer:
+// Some groups wait longer:
 //
+// - All of a user's groups wait while the user is throttled, on this broker's links or another's.
+//   The user's sockets then take turns.
 // - One that makes work for gateways waits while they are at capacity. Publishing has one lane and
 //   presence another, and a lane takes turns with backends as a single publisher, so a crowd
 //   entering one room holds nobody else up.
@@ -33,16 +36,22 @@ class CommandQueue {
     Publisher& publisher;
     Intake& intake;
     Replicator& replicator;
+    Downlinks& downlinks;
+    WaitingBytes& waiting_bytes;
   };
 
   explicit CommandQueue(const Parts& parts) : parts_(parts) {}
 
   void Add(ConnectionId id, const std::shared_ptr<const v1::Commands>& commands);
 
-  // Runs the publications that wait only for room, for a socket that is about to close.
-  void Hurry(ConnectionId id);
-  // Must be called when a socket closes.
+  // The client has gone. What it has published still goes out, and the rest of its commands are
+  // dropped. Then `close` is called, in the user's turn, since leaving rooms is work too.
+  void Close(ConnectionId id, std::function<void()> close);
+  // Must be called when a socket leaves the registry.
   void Forget(ConnectionId id);
+
+  // The user may no longer be throttled.
+  void Resume(const std::string& user);
 
   // A backend has taken `topic` from the socket. A backend's subscription skips gates, so a
   // restoration of it must fail if it waits here, or arrives before the gateway has heard.
@@ -59,17 +68,20 @@ class CommandQueue {
 
   struct Pending {
     Group group;
+    std::function<void()> close;  // If set, the group is empty, and is the socket's last.
     Wait wait = Wait::kNothing;
     size_t open_questions = 0;
     uint64_t arrival_tick = 0;
+    // Set once it waits. Its questions share it, since they may outlive it.
+    std::shared_ptr<WaitingBytes::Reservation> reservation;
   };
 
   struct Queue {
     std::list<std::shared_ptr<Pending>> groups;
-    bool listed = false;  // In a lane or in the wave.
+    bool listed = false;  // In a lane, in the wave, or among the throttled.
   };
 
-  // A place in a lane or in the wave. It lapses when the socket closes, though its id may be
+  // A socket's place in one of those lists. It lapses when the socket closes, though its id may be
   // replayed.
   struct Place {
     ConnectionId id;
@@ -77,6 +89,10 @@ class CommandQueue {
   };
 
   static Wait WaitFor(const Group::Step& step);
+  // Whom the socket's work is charged to. Each guest counts as a user.
+  std::string PayerOf(ConnectionId id) const;
+  bool Throttled(std::string_view payer) const;
+  void Reserve(ConnectionId id, Pending& pending);
 
   // Counts a question as open, and returns what to call with its answer. `take` is skipped if the
   // socket has closed.
@@ -98,6 +114,7 @@ class CommandQueue {
   absl::flat_hash_map<ConnectionId, Queue> queues_;
   absl::flat_hash_map<ConnectionId, StringSet> withdrawn_;
   std::array<std::deque<Place>, 2> lanes_;
+  StringMap<std::deque<Place>> throttled_;  // By payer.
   std::vector<Place> wave_;
   uint64_t wave_first_tick_ = 0;
   uint64_t wave_last_tick_ = 0;

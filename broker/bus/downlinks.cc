@@ -12,11 +12,12 @@ constexpr uint64_t kDeliveriesPerItem = 64;
 }  // namespace
 
 void Downlinks::Add(uint64_t gateway, uint64_t window, std::function<void()> on_change) {
-  links_.emplace(gateway, Link{window, std::move(on_change)});
+  links_.emplace(gateway, Link{window, std::move(on_change),
+                               UserShares(std::bind_front(&Downlinks::OnShare, this))});
 }
 
 void Downlinks::Remove(uint64_t gateway) {
-  links_.erase(gateway);
+  if (const auto removed = links_.extract(gateway)) removed.mapped().shares.Forgive();
   congested_.erase(gateway);
 }
 
@@ -39,8 +40,11 @@ void Downlinks::SendToAll(v1::Down& item) {
 void Downlinks::Send(uint64_t gateway, std::string_view encoded, uint64_t deliveries) {
   const auto found = links_.find(gateway);
   if (found == links_.end()) return;
-  found->second.queue.Push(encoded, deliveries * encoded.size() / kDeliveriesPerItem);
-  Changed(gateway, found->second);
+  Link& link = found->second;
+  const uint64_t fan_out = deliveries * encoded.size() / kDeliveriesPerItem;
+  link.queue.Push(encoded, fan_out);
+  link.shares.Add(link.stalled() ? std::string_view() : payer_, encoded.size() + fan_out);
+  Changed(gateway, link);
 }
 
 std::optional<std::string> Downlinks::Take(uint64_t gateway) {
@@ -51,6 +55,7 @@ std::optional<std::string> Downlinks::Take(uint64_t gateway) {
   v1::ConnectResponse trailer;
   trailer.set_weight(batch.weight);
   trailer.set_waited_micros((Clock::now() - batch.begun) / std::chrono::microseconds(1));
+  trailer.set_credit_at_once(link.shares.any_throttled());
   trailer.AppendToString(&batch.bytes);
   return std::move(batch.bytes);
 }
@@ -82,7 +87,9 @@ void Downlinks::Credit(uint64_t gateway, const v1::Credit& credit) {
   if (credit.weight() == 0 && !credit.working()) return;
   Link& link = links_.at(gateway);
   if (link.stalled()) spdlog::info("gateway {:016x} is working again", gateway);
-  link.unfinished -= std::min(credit.weight(), link.unfinished);
+  const uint64_t finished = std::min(credit.weight(), link.unfinished);
+  link.unfinished -= finished;
+  link.shares.Finish(finished);
   link.idle_ticks = 0;
   Changed(gateway, link);
 }
@@ -93,6 +100,7 @@ void Downlinks::Tick() {
     ++link.idle_ticks;
     if (!link.stalled()) continue;
     ++stalls_;
+    link.shares.Forgive();
     spdlog::warn("gateway {:016x} has stalled; publishers no longer wait for it", gateway);
     Changed(gateway, link);
   }
@@ -105,6 +113,13 @@ void Downlinks::Changed(uint64_t gateway, const Link& link) {
     congested_.erase(gateway);
   }
   link.on_change();
+}
+
+void Downlinks::OnShare(const std::string& user, bool full) {
+  uint32_t& links = throttled_[user];
+  if (full ? links++ > 0 : --links > 0) return;
+  if (!full) throttled_.erase(user);
+  on_throttle_(user, full);
 }
 
 }  // namespace belfry

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "belfry/v1/link.pb.h"
+#include "broker/bus/user_shares.h"
 #include "common/ids.h"
 #include "common/item_queue.h"
 
@@ -24,6 +25,7 @@ namespace belfry {
 // - While a working gateway has a window's worth unfinished, congested() holds publishers back.
 // - One that makes no progress for a second is stalled and holds nobody back. Its queue then
 //   grows, and when that is full the link must be cut.
+// - A user who has caused a whole share of any working link's unfinished weight is throttled.
 class Downlinks {
  public:
   // How often Tick must be called. Counting ticks, not time, means that a broker which was itself
@@ -32,6 +34,23 @@ class Downlinks {
   static constexpr int kStallTicks = 10;
   static constexpr uint64_t kMaxStalledWeight = uint64_t{64} << 20;
   static constexpr size_t kMaxBytes = size_t{256} << 20;
+
+  // While one of these lives, `user` pays for what is sent. The text must outlive it.
+  class Charge {
+   public:
+    Charge(Downlinks& links, std::string_view user)
+        : links_(links), outer_(std::exchange(links.payer_, user)) {}
+    ~Charge() { links_.payer_ = outer_; }
+    Charge(const Charge&) = delete;
+    Charge& operator=(const Charge&) = delete;
+
+   private:
+    Downlinks& links_;
+    std::string_view outer_;
+  };
+
+  // `on_throttle` is called when Throttled has a new answer.
+  explicit Downlinks(UserShares::OnChange on_throttle) : on_throttle_(std::move(on_throttle)) {}
 
   // `on_change` is called when Take, Full or Superseded may have a new answer. It must not call
   // back in.
@@ -67,6 +86,10 @@ class Downlinks {
   uint64_t stalls() const { return stalls_; }
 
   bool congested() const { return !congested_.empty(); }
+  bool Throttled(std::string_view user) const {
+    return !throttled_.empty() && throttled_.contains(user);
+  }
+  size_t throttled_users() const { return throttled_.size(); }
   bool Has(uint64_t gateway) const { return links_.contains(gateway); }
   size_t size() const { return links_.size(); }
 
@@ -74,6 +97,7 @@ class Downlinks {
   struct Link {
     uint64_t window;
     std::function<void()> on_change;
+    UserShares shares;
     ItemQueue queue;
     uint64_t unfinished = 0;  // Taken and not yet credited.
     int idle_ticks = 0;       // With work to do and no progress.
@@ -84,8 +108,12 @@ class Downlinks {
   };
 
   void Changed(uint64_t gateway, const Link& link);
+  void OnShare(const std::string& user, bool full);
 
-  absl::flat_hash_map<uint64_t, Link> links_;
+  UserShares::OnChange on_throttle_;
+  std::string_view payer_;
+  StringMap<uint32_t> throttled_;  // On how many links each such user has a whole share.
+  absl::node_hash_map<uint64_t, Link> links_;
   absl::flat_hash_set<uint64_t> congested_;
   std::string scratch_;
   uint64_t stalls_ = 0;

@@ -19,10 +19,14 @@ void Entrance::Admit(const v1::Principal& who, const v1::Proof& proof,
     done(refusal);
   };
   if (parts_.lockouts.IsCutOff(who)) return conclude(v1::REFUSAL_REMOVED);
-  if (proof.digest().empty()) return conclude(kAllowed);
-  const v1::Refusal refusal = parts_.proofs.Spend(proof, who.user(), parts_.clock.now());
-  if (refusal != kAllowed || stored_proofs_ == nullptr) return conclude(refusal);
-  stored_proofs_->Spend(proof, conclude);
+  const Now now = parts_.clock.now();
+  const bool proved = !proof.digest().empty();
+  const v1::Refusal refusal = proved ? parts_.proofs.Spend(proof, who.user(), now) : kAllowed;
+  if (refusal != kAllowed) return conclude(refusal);
+  const bool postdated = Lockouts::IsPostdated(who, now.wall);
+  if (postdated) parts_.lockouts.NotePostdated(who, now.wall);
+  if (stored_ == nullptr || !(proved || postdated)) return conclude(kAllowed);
+  stored_->Store(proof, postdated ? &who : nullptr, conclude);
 }
 
 void Entrance::MintTicket(ConnectionId id, const Item& item) {

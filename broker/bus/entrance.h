@@ -9,7 +9,7 @@
 #include "broker/bus/lockouts.h"
 #include "broker/bus/membership.h"
 #include "broker/bus/proofs.h"
-#include "broker/bus/stored_proofs.h"
+#include "broker/bus/stored_sign_ins.h"
 #include "broker/bus/tickets.h"
 #include "common/audit.h"
 
@@ -25,7 +25,7 @@ class Entrance {
     Publisher& publisher;
     Tickets& tickets;
     Proofs& proofs;
-    const Lockouts& lockouts;
+    Lockouts& lockouts;
     Downlinks& downlinks;
     Replicator& replicator;
     const Scheduler& clock;
@@ -36,7 +36,7 @@ class Entrance {
   explicit Entrance(const Parts& parts) : parts_(parts) {}
 
   // For a broker that has a database.
-  void StoreProofsIn(StoredProofs& stored) { stored_proofs_ = &stored; }
+  void StoreSignInsIn(StoredSignIns& stored) { stored_ = &stored; }
 
   // Says whether a token that a gateway has verified may be used. It spends `proof`, if that is
   // set.
@@ -76,7 +76,7 @@ class Entrance {
   v1::Refusal CheckLimits(const Opening& opening, const v1::Principal& who) const;
 
   Parts parts_;
-  StoredProofs* stored_proofs_ = nullptr;
+  StoredSignIns* stored_ = nullptr;
   absl::flat_hash_map<ConnectionId, std::shared_ptr<Opening>> opening_;
   Audit refused_{"sign_in_refused"};
 };

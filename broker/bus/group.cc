@@ -21,9 +21,9 @@ void GroupRunner::Run(ConnectionId id, const Group& group) {
                                 ? Verdict{v1::REFUSAL_TOPIC_TOO_LONG, "topic_too_long"}
                                 : RunStep(id, group, step, result);
     if (!verdict.allowed()) Refuse(id, step, verdict, result);
-    if (step.command.has_subscribe() || step.command.has_unsubscribe()) {
-      result.set_topic(step.command.topic());
-      result.set_held(parts_.registry.Holds(id, step.command.topic()));
+    if (step.command->has_subscribe() || step.command->has_unsubscribe()) {
+      result.set_topic(step.command->topic());
+      result.set_held(parts_.registry.Holds(id, step.command->topic()));
     }
   }
   parts_.downlinks.Send(id, answer);
@@ -32,7 +32,8 @@ void GroupRunner::Run(ConnectionId id, const Group& group) {
 
 Verdict GroupRunner::RunStep(ConnectionId id, const Group& group, const Group::Step& step,
                              v1::Result& result) {
-  switch (step.command.kind_case()) {
+  if (step.rate_limited) return {v1::REFUSAL_RATE_LIMITED};
+  switch (step.command->kind_case()) {
     case v1::Command::kSubscribe:
       return Subscribe(id, group, step);
     case v1::Command::kUnsubscribe:
@@ -44,7 +45,7 @@ Verdict GroupRunner::RunStep(ConnectionId id, const Group& group, const Group::S
       return Members(id, step, result);
     case v1::Command::kRefresh:
       if (step.ticket_unreachable) break;
-      return parts_.refresher.Run(id, step.command.refresh().ticket(), result);
+      return parts_.refresher.Run(id, step.command->refresh().ticket(), result);
     case v1::Command::KIND_NOT_SET:
       break;
   }
@@ -54,31 +55,31 @@ Verdict GroupRunner::RunStep(ConnectionId id, const Group& group, const Group::S
 void GroupRunner::Refuse(ConnectionId id, const Group::Step& step, Verdict verdict,
                          v1::Result& result) {
   result.set_refusal(verdict.refusal);
-  if (step.command.subscribe().restored() && step.topic.ok() &&
+  if (step.command->subscribe().restored() && step.topic.ok() &&
       verdict.refusal != v1::REFUSAL_UNAVAILABLE) {
     return parts_.evictor.Evict(id, *step.topic, step.permit.get(), verdict, result);
   }
   if (verdict.reason.empty()) return;  // A mistake in the request, not a matter of access.
   refused_.Write(
-      {parts_.registry.Find(id)->who.user(), id.ToString(), step.command.topic(), verdict.reason});
+      {parts_.registry.Find(id)->who.user(), id.ToString(), step.command->topic(), verdict.reason});
 }
 
 Verdict GroupRunner::AskGate(ConnectionId id, const Group::Step& step) const {
   if (!step.topic.ok()) return {v1::REFUSAL_TOPIC_FORBIDDEN, "unknown_topic"};
   if (step.undecided) return kUndecided;
-  if (step.command.subscribe().by_backend()) return {};
+  if (step.command->subscribe().by_backend()) return {};
   return MaySubscribe(parts_.registry.Find(id)->who, *step.topic, step.permit.get());
 }
 
 Verdict GroupRunner::Subscribe(ConnectionId id, const Group& group, const Group::Step& step) {
   const Verdict verdict = AskGate(id, step);
-  if (!verdict.allowed() && !parts_.registry.Holds(id, step.command.topic())) return verdict;
+  if (!verdict.allowed() && !parts_.registry.Holds(id, step.command->topic())) return verdict;
   const auto lists_members = [&](const Group::Step& later) {
-    return later.command.has_members() && later.command.topic() == step.command.topic();
+    return later.command->has_members() && later.command->topic() == step.command->topic();
   };
   const Membership::Joining how{
-      .by_backend = step.command.subscribe().by_backend(),
-      .restored = step.command.subscribe().restored(),
+      .by_backend = step.command->subscribe().by_backend(),
+      .restored = step.command->subscribe().restored(),
       .knows = step.topic->space.presence &&
                std::any_of(&step, group.steps.data() + group.steps.size(), lists_members),
   };
@@ -98,7 +99,7 @@ Verdict GroupRunner::Subscribe(ConnectionId id, const Group& group, const Group:
 Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::Step& step,
                              v1::Result& result) {
   const auto& [who, topics] = *parts_.registry.Find(id);
-  const v1::Command::Publish& publish = step.command.publish();
+  const v1::Command::Publish& publish = step.command->publish();
   if (!step.topic.ok() || !topics.contains(step.topic->name)) {
     return {v1::REFUSAL_NO_EDIT, "not_subscribed"};
   }

@@ -14,12 +14,13 @@ namespace belfry {
 // The commands of one WebSocket message.
 struct Group {
   struct Step {
-    const v1::Command& command;  // In `commands`.
+    const v1::Command* command;  // In `commands`.
     absl::StatusOr<Topic> topic;
     // If its gate needs one. It is read when the step runs, so a change until then counts.
     Permits::Handle permit;
     bool undecided = false;           // Its gate gave no answer, or gave it too late.
     bool ticket_unreachable = false;  // The broker that has it gave no answer.
+    bool rate_limited = false;        // Its user has too many commands waiting.
   };
 
   std::shared_ptr<const v1::Commands> commands;

@@ -30,9 +30,10 @@ void Hub::Handle(const v1::GatewayHello& gateway, const std::shared_ptr<const v1
     case v1::Up::kCommands:
       return parts_.commands.Add(id, {item, &item->commands()});
     case v1::Up::kClose:
-      parts_.commands.Hurry(id);
-      Close(id, item->close().reason());
-      return parts_.publisher.SendHeld();
+      return parts_.commands.Close(id, [this, id, reason = item->close().reason()] {
+        Close(id, reason);
+        parts_.publisher.SendHeld();
+      });
     case v1::Up::kHello:
     case v1::Up::KIND_NOT_SET:
       return;
@@ -119,10 +120,10 @@ uint32_t Hub::Disconnect(ConnectionId id, v1::Refusal refusal) {
   return 1;
 }
 
-uint32_t Hub::DisconnectUser(const std::string& user, absl::Time moment, bool all) {
-  parts_.lockouts.CutOff(user, moment);
+uint32_t Hub::DisconnectUser(const v1::Removal::CutOff& cut_off, bool all) {
+  parts_.lockouts.CutOff(cut_off);
   uint32_t closed = 0;
-  for (const ConnectionId id : Registry::Ids(parts_.registry.SocketsOf(user).members)) {
+  for (const ConnectionId id : Registry::Ids(parts_.registry.SocketsOf(cut_off.user()).members)) {
     if (all || parts_.lockouts.IsCutOff(parts_.registry.Find(id)->who)) {
       closed += Disconnect(id, v1::REFUSAL_REMOVED);
     }

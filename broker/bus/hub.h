@@ -46,9 +46,8 @@ class Hub {
   // These return how many sockets they closed. `refusal` is what the socket is told, now or when it
   // is replayed.
   uint32_t Disconnect(ConnectionId id, v1::Refusal refusal);
-  // Refuses the user's credentials from before `moment`. It closes the sockets that have them, or
-  // `all`.
-  uint32_t DisconnectUser(const std::string& user, absl::Time moment, bool all);
+  // Refuses the user's older credentials. It closes the sockets that have them, or `all`.
+  uint32_t DisconnectUser(const v1::Removal::CutOff& cut_off, bool all);
 
  private:
   void Join(ConnectionId id, const Topic& topic, const Outcome& done);

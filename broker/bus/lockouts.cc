@@ -6,15 +6,36 @@
 
 namespace belfry {
 
-void Lockouts::CutOff(const std::string& user, absl::Time moment) {
-  absl::Time& cut_off = cut_offs_[user];
-  // A Timestamp that Belfry makes has whole microseconds.
-  cut_off = std::max(cut_off, FromTimestamp(ToTimestamp(moment)));
+void Lockouts::CutOff(const v1::Removal::CutOff& cut_off) {
+  auto& [moment, last_token_at] = cut_offs_[cut_off.user()];
+  moment = std::max(moment, FromTimestamp(cut_off.moment()));
+  last_token_at = std::max(last_token_at, FromTimestamp(cut_off.last_token_at()));
 }
 
 bool Lockouts::IsCutOff(const v1::Principal& who) const {
   const auto found = cut_offs_.find(who.user());
-  return found != cut_offs_.end() && FromTimestamp(who.signed_in_at()) < found->second;
+  if (found == cut_offs_.end()) return false;
+  const absl::Time signed_in = FromTimestamp(who.signed_in_at());
+  return signed_in < found->second.moment ||
+         (!who.minted_by_backend() && signed_in <= found->second.last_token_at);
+}
+
+bool Lockouts::IsPostdated(const v1::Principal& who, absl::Time now) {
+  return !who.minted_by_backend() && FromTimestamp(who.signed_in_at()) >= now;
+}
+
+void Lockouts::NotePostdated(const v1::Principal& who, absl::Time now) {
+  if (now >= next_sweep_) {
+    absl::erase_if(postdated_, [now](const auto& entry) { return entry.second < now; });
+    next_sweep_ = now + absl::Seconds(10);
+  }
+  absl::Time& latest = postdated_[who.user()];
+  latest = std::max(latest, FromTimestamp(who.signed_in_at()));
+}
+
+absl::Time Lockouts::LastPostdated(std::string_view user) const {
+  const auto found = postdated_.find(user);
+  return found == postdated_.end() ? absl::InfinitePast() : found->second;
 }
 
 void Lockouts::KeepClosed(ConnectionId id, v1::Refusal refusal) {

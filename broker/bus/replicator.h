@@ -14,8 +14,14 @@ namespace belfry {
 
 class Transaction;
 
-// All that the bus knows of other brokers. This class is the answer for a broker that works alone,
-// and Cluster overrides it. It stands beside the bus: local delivery never goes through it.
+// The numbers that some removals were given in the log that joined brokers share.
+struct LogRange {
+  uint64_t first = 0;
+  uint64_t last = 0;
+};
+
+// All that the bus knows of other brokers. This class is the answer for a broker without a
+// database, and ClusterMember overrides it. Local delivery never goes through it.
 //
 // Every callback is called once, on the bus's thread, and perhaps before the call returns.
 class Replicator {
@@ -82,6 +88,10 @@ class Replicator {
   // For members that are about to come without events.
   virtual void TellMembers(const std::string& /*topic*/) {}
 
+  // The user has, or no longer has, all the work on this broker's links that one user may have.
+  virtual void TellThrottled(const std::string& /*user*/, bool /*throttled*/) {}
+  virtual bool ThrottledElsewhere(std::string_view /*user*/) const { return false; }
+
   // Questions.
 
   virtual void Ask(const v1::Query&, const OnReplies& done) { done({}); }
@@ -94,9 +104,11 @@ class Replicator {
   // Changes of access, which the caller applies to this broker itself.
 
   // On the transaction's thread, as its last write.
-  virtual void Log(Transaction&, const v1::Removal&) const {}
-  // Logs `removals`. Succeeds once each other broker has applied them, and all that was logged
-  // before, or has lost its lease.
+  // It fails the transaction if another broker has taken this one's place.
+  virtual LogRange Log(Transaction&, const v1::Removal&) const { return {}; }
+  // After the commit. Succeeds once each other broker has applied them, or has lost its lease.
+  virtual void Await(LogRange, const Done& done) { done(absl::OkStatus()); }
+  // Logs `removals` in a transaction of their own, and awaits them.
   virtual void Spread(const std::vector<v1::Removal>& /*removals*/, const Done& done) {
     done(absl::OkStatus());
   }

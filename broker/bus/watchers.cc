@@ -24,9 +24,11 @@ void Watchers::Watcher::Push(std::string message) {
   if (mailbox.size() == 1) on_message();
 }
 
-Watchers::Id Watchers::Add(const std::vector<Topic>& topics, std::function<void()> on_message) {
+Watchers::Id Watchers::Add(const std::vector<Topic>& topics, std::function<void()> on_message,
+                           OnEnd on_end) {
   Watcher& watcher = watchers_[++last_id_];
   watcher.on_message = std::move(on_message);
+  watcher.on_end = std::move(on_end);
   for (const Topic& topic : topics) {
     watcher.topics.push_back(topic.name);
     by_topic_[topic.name].insert(&watcher);
@@ -46,6 +48,12 @@ void Watchers::Remove(Id id) {
     found->second.erase(&removed.mapped());
     if (found->second.empty()) by_topic_.erase(found);
   }
+}
+
+void Watchers::EndAll(const absl::Status& why) {
+  by_topic_.clear();
+  behind_.clear();
+  for (const auto& [id, watcher] : std::exchange(watchers_, {})) watcher.on_end(why);
 }
 
 std::optional<Watchers::Message> Watchers::Take(Id id) {

@@ -28,9 +28,12 @@ class Watchers {
   using Id = uint64_t;
 
   // The first message is `ready`. `on_message` is called when an empty mailbox gains a message,
-  // and must not call back in.
-  Id Add(const std::vector<Topic>& topics, std::function<void()> on_message);
+  // and must not call back in. `on_end` is called by EndAll.
+  using OnEnd = std::function<void(const absl::Status&)>;
+  Id Add(const std::vector<Topic>& topics, std::function<void()> on_message, OnEnd on_end);
   void Remove(Id id);
+  // Removes every watcher, for a broker that has stopped serving.
+  void EndAll(const absl::Status& why);
 
   struct Message {
     std::string bytes;  // A WatchResponse.
@@ -53,6 +56,7 @@ class Watchers {
   struct Watcher {
     std::vector<std::string> topics;
     std::function<void()> on_message;
+    OnEnd on_end;
     std::deque<std::string> mailbox;
     size_t bytes = 0;
     size_t fed_while_behind = 0;  // In this tick.

@@ -1,5 +1,6 @@
 add_library(broker_cluster STATIC
   cluster.cc
+  cluster_member.cc
   interests.cc
   mesh.cc
   nats.cc

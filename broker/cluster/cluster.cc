@@ -32,11 +32,11 @@ Gauge& PeersGauge(Metrics& metrics, const std::string& state) {
 
 }  // namespace
 
-Cluster::Cluster(NatsOptions nats, const DatabaseSource& database, Loop& loop, Bus& bus,
-                 Metrics& metrics, std::function<void(const absl::Status&)> fatal)
-    : loop_(loop),
+Cluster::Cluster(NatsOptions nats, ConnectionPool& pool, Loop& loop, Bus& bus, Metrics& metrics,
+                 Lease::Options lease)
+    : ClusterMember(pool, loop, bus, metrics, std::move(lease)),
+      loop_(loop),
       bus_(bus),
-      fatal_(std::move(fatal)),
       nats_(std::move(nats)),
       mesh_(
           id_,
@@ -47,23 +47,19 @@ Cluster::Cluster(NatsOptions nats, const DatabaseSource& database, Loop& loop, B
                  {[this](const Topic& topic) { bus_.publisher.AnnounceMissed(topic); },
                   [this](const std::string& room) { bus_.membership.ForgetRemote(room); }}),
       calls_(loop),
-      log_(database, loop, bus, holder_,
-           {[this](const std::vector<BrokerId>& leased) {
-              mesh_.SetLeased(leased);
-              if (!serving_) mesh_.ForgetStrangers();
-              has_roster_ = true;
-              ReviewReadiness();
-            },
-            std::bind_front(&Cluster::Broadcast, this)}),
       reachable_gauge_(PeersGauge(metrics, "reachable")),
       unreachable_gauge_(PeersGauge(metrics, "unreachable")),
-      lease_gauge_(metrics.AddGauge("belfry_broker_leased", "1 while it has its lease.")),
       losses_counter_(metrics.AddCounter("belfry_broker_peer_losses_total",
                                          "Sessions with other brokers that ended in a fault.")),
       received_counter_(metrics.AddCounter("belfry_broker_peer_publications_total",
                                            "Publications from other brokers.")) {
   metrics.AddReading("belfry_broker_nats_connected", "1 while it has a connection to NATS.",
                      [this] { return nats_.connected() ? 1 : 0; });
+}
+
+// Its own life.
+
+void Cluster::Start(Hooks hooks) {
   const auto receive = [this](std::string envelope) {
     loop_.Post([this, envelope = std::move(envelope)] {
       if (!started_) return;
@@ -72,33 +68,18 @@ Cluster::Cluster(NatsOptions nats, const DatabaseSource& database, Loop& loop, B
       loop_.Defer([this] { bus_.intake.Resume(); });
     });
   };
-  const auto refused = [this](const absl::Status& why) {
-    loop_.Post(std::bind_front(fatal_, why));
+  const auto refused = [this, fatal = hooks.fatal](const absl::Status& why) {
+    loop_.Post(std::bind_front(fatal, why));
   };
   nats_.Start(SubjectOf(id_), {receive, refused});
+  ClusterMember::Start(std::move(hooks));
 }
 
-// Its own life.
-
-Lease::Sharing Cluster::Sharing() {
-  const auto leased = [this](Time end) {
-    if (!std::exchange(started_, true)) Start();
-    log_.OnLeased(end);
-  };
-  return {
-      .holder = holder_,
-      .terms = bus_.rules.topics.DescribeNamespaces(),
-      // A broker that NATS refuses must end without a lease, or its peers would announce a gap.
-      .hindrance =
-          [this] {
-            ReviewNats();
-            return nats_.connected() || apart_ ? absl::OkStatus()
-                                               : absl::UnavailableError("connecting to NATS");
-          },
-      .taking = [this](Transaction& tx) { log_.Prepare(tx, apart_); },
-      .renewing = [this](Transaction& tx) { log_.Record(tx, apart_); },
-      .held = leased,
-  };
+// A broker that NATS refuses must end without a lease, or its peers would announce a gap.
+absl::Status Cluster::Hindrance() {
+  ReviewNats();
+  return nats_.connected() || apart_ || started_ ? absl::OkStatus()
+                                                 : absl::UnavailableError("connecting to NATS");
 }
 
 void Cluster::ReviewNats() {
@@ -106,61 +87,52 @@ void Cluster::ReviewNats() {
   apart_ = Clock::now() - connected_at_ > kApartAfter;
 }
 
-void Cluster::Start() {
+void Cluster::OnLeased() {
+  if (std::exchange(started_, true)) return;
   spdlog::info("this is broker {:016x}", id_);
   bus_.tickets.SetPrefix(TicketPrefixOf(id_));
-  bus_.permits.SetBlind(true);
   loop_.Every(Mesh::kTick, [this] { Tick(); });
+}
+
+void Cluster::OnRoster(const std::vector<BrokerId>& leased) {
+  mesh_.SetLeased(leased);
+  if (!joined_once_) mesh_.ForgetStrangers();
+  has_roster_ = true;
+  ReviewPeers();
 }
 
 void Cluster::Tick() {
   mesh_.Tick();
   interests_.Tick();
   ReviewNats();
-  start_ticks_ += serving_ ? 0 : 1;
-  ReviewReadiness();
+  start_ticks_ += joined_once_ ? 0 : 1;
+  ReviewPeers();
   const size_t reachable = mesh_.OpenPeers().size();
   reachable_gauge_.Set(static_cast<double>(reachable));
   unreachable_gauge_.Set(static_cast<double>(mesh_.Peers().size() - reachable));
-  lease_gauge_.Set(log_.sighted() ? 1 : 0);
   losses_counter_.Increment(static_cast<double>(mesh_.losses()) - losses_counter_.Value());
   received_counter_.Increment(static_cast<double>(std::exchange(received_, 0)));
 }
 
-void Cluster::ReviewReadiness() {
-  if (has_roster_ && (mesh_.whole() || start_ticks_ >= (apart_ ? kNoticedTicks : kStartTicks)))
-    serving_ = true;
-  ReviewGap();
-  ReviewIsolation();
+void Cluster::ReviewPeers() {
+  joined_once_ |=
+      has_roster_ && (mesh_.whole() || start_ticks_ >= (apart_ ? kNoticedTicks : kStartTicks));
+  if (joined_once_ && !log().current() && mesh_.OpenPeers().empty()) unheard_of_ = true;
+  if (log().current() && std::exchange(unheard_of_, false)) OnMissed();
+  ReviewReadiness();
 }
 
-void Cluster::ReviewGap() {
-  if (serving_ && !log_.sighted() && mesh_.OpenPeers().empty()) unheard_of_ = true;
-  if (log_.sighted() && std::exchange(unheard_of_, false)) OnMissed();
-}
-
-void Cluster::ReviewIsolation() {
-  // The others are about to forget it, and could not tell if it then lost an event.
-  const bool isolated =
-      !log_.sighted() && mesh_.last_heard() < Clock::now() - Mesh::kSilentTicks * Mesh::kTick;
-  if (isolated_.exchange(isolated) != isolated && serving_) {
-    isolated ? spdlog::warn("not ready: {}", Std(Readiness().message()))
-             : spdlog::info("serving again");
-  }
-}
-
-absl::Status Cluster::Readiness() const {
-  if (!serving_) return absl::UnavailableError("joining the other brokers");
-  if (!isolated_) return absl::OkStatus();
-  return absl::UnavailableError("this broker has lost both its lease and all the other brokers");
+bool Cluster::hears_peers() const {
+  return !mesh_.Peers().empty() &&
+         mesh_.last_heard() >= Clock::now() - Mesh::kSilentTicks * Mesh::kTick;
 }
 
 void Cluster::Close(bool drained) {
   if (drained) mesh_.SayFarewell();
   nats_.Stop();
-  log_.Stop();
   interests_.Clear();
   calls_.Clear();
+  ClusterMember::Close(drained);
 }
 
 // What the bus asks for.
@@ -242,6 +214,18 @@ void Cluster::TellGranted() {
   });
 }
 
+void Cluster::TellThrottled(const std::string& user, bool throttled) {
+  v1::PeerItem item;
+  item.mutable_throttled()->set_user(user);
+  item.mutable_throttled()->set_throttled(throttled);
+  Broadcast(item);
+}
+
+bool Cluster::ThrottledElsewhere(std::string_view user) const {
+  return std::ranges::any_of(throttled_,
+                             [&](const auto& entry) { return entry.second.contains(user); });
+}
+
 void Cluster::Ask(const v1::Query& query, const OnReplies& done) {
   Call(mesh_.OpenPeers(), /*partial=*/!mesh_.whole(), query, done);
 }
@@ -279,6 +263,22 @@ void Cluster::OnClosed(BrokerId peer) {
   interests_.OnClosed(peer);
   calls_.OnClosed(peer);
   bus_.membership.DropRemote(peer);
+  if (const auto named = throttled_.extract(peer)) {
+    for (const std::string& user : named.mapped()) {
+      loop_.Defer([this, user] { bus_.commands.Resume(user); });
+    }
+  }
+}
+
+void Cluster::OnThrottled(BrokerId peer, const v1::Throttled& throttled) {
+  StringSet& users = throttled_[peer];
+  if (throttled.throttled()) {
+    users.insert(throttled.user());
+    return;
+  }
+  users.erase(throttled.user());
+  if (users.empty()) throttled_.erase(peer);
+  bus_.commands.Resume(throttled.user());
 }
 
 void Cluster::OnEventsWaiting() {
@@ -305,17 +305,17 @@ void Cluster::OnItem(BrokerId peer, v1::PeerItem& item) {
       if (interests_.HasRoom(item.room().topic())) bus_.membership.OnRemoteRoom(peer, item.room());
       return;
     case v1::PeerItem::kMember:
-      if (!interests_.HasRoom(item.member().topic())) return;
-      return bus_.membership.OnRemoteChange(peer, {TopicKind::kNamespaced, item.member().topic()},
-                                            item.member());
+      return OnMemberChange(peer, item.member());
     case v1::PeerItem::kQuery:
       return Answer(bus_, item.query(), std::bind_front(&Cluster::Reply, this, peer, item.call()));
     case v1::PeerItem::kReply:
       return calls_.OnReply(peer, item.call(), std::move(*item.mutable_reply()));
     case v1::PeerItem::kReadLog:
-      return log_.ReadSoon();
-    case v1::PeerItem::kApplied:
-      return log_.OnApplied(peer, item.applied());
+      return log().ReadSoon();
+    case v1::PeerItem::kProgress:
+      return log().OnProgress(peer, item.progress());
+    case v1::PeerItem::kThrottled:
+      return OnThrottled(peer, item.throttled());
     case v1::PeerItem::kGranted:
       return bus_.permits.Recheck({Fact::NothingLonger().Gone()});
     case v1::PeerItem::kReturned:
@@ -338,8 +338,15 @@ void Cluster::OnPublication(BrokerId peer, v1::PeerItem& item) {
     *reply.mutable_published() = published;
     Reply(peer, call, std::move(reply));
   };
+  const Downlinks::Charge charge(bus_.downlinks, arrived_.publication().sender().user());
   bus_.publisher.Deliver(arrived_, item.call() == 0 ? Publisher::Report() : report,
                          std::chrono::milliseconds(item.patience_millis()));
+}
+
+void Cluster::OnMemberChange(BrokerId peer, const v1::MemberChange& change) {
+  if (!interests_.HasRoom(change.topic())) return;
+  const Downlinks::Charge charge(bus_.downlinks, change.member().user());
+  bus_.membership.OnRemoteChange(peer, {TopicKind::kNamespaced, change.topic()}, change);
 }
 
 void Cluster::OnWants(BrokerId peer, const v1::Wants& wants) {
@@ -350,7 +357,7 @@ void Cluster::OnWants(BrokerId peer, const v1::Wants& wants) {
   v1::PeerItem item;
   item.mutable_confirmed()->set_id(wants.id());
   item.mutable_confirmed()->set_complete(wants.complete());
-  item.mutable_confirmed()->set_missed(wants.complete() && serving_);
+  item.mutable_confirmed()->set_missed(wants.complete() && joined_once_);
   mesh_.Send(peer, Lane::kControl, item);
   if (wants.id() == 0 || wants.rooms().empty()) return;
   item.set_rooms_sent(wants.id());
@@ -361,7 +368,7 @@ void Cluster::OnConfirmed(BrokerId peer, const v1::WantsConfirmed& confirmed) {
   if (!confirmed.complete()) return interests_.OnConfirmed(peer, confirmed.id());
   if (confirmed.missed()) OnMissed();
   mesh_.MarkWhole(peer);
-  ReviewReadiness();
+  ReviewPeers();
 }
 
 // Sending.

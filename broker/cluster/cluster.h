@@ -5,32 +5,26 @@
 #include <string>
 
 #include "broker/bus/bus.h"
+#include "broker/cluster/cluster_member.h"
 #include "broker/cluster/interests.h"
 #include "broker/cluster/mesh.h"
 #include "broker/cluster/nats.h"
 #include "broker/cluster/peer_calls.h"
-#include "broker/cluster/removal_log.h"
-#include "broker/db/lease.h"
 
 namespace belfry {
 
 // Joins this broker's bus to the others'. The leases in the database say who they are, and NATS
 // carries a session to each.
-class Cluster final : public Replicator, Mesh::Listener {
+class Cluster final : public ClusterMember, Mesh::Listener {
  public:
-  // It does not use `bus` until it has the lease. `fatal` is as for Lease::Hooks.
-  Cluster(NatsOptions nats, const DatabaseSource& database, Loop& loop, Bus& bus, Metrics& metrics,
-          std::function<void(const absl::Status&)> fatal);
+  Cluster(NatsOptions nats, ConnectionPool& pool, Loop& loop, Bus& bus, Metrics& metrics,
+          Lease::Options lease);
 
-  // What the lease needs in order to be shared.
-  Lease::Sharing Sharing();
-  // After the loop has stopped. If it has `drained`, its peers need announce no gap.
-  void Close(bool drained);
+  void Start(Hooks hooks) override;
+  void Close(bool drained) override;
 
   uint64_t id() const override { return id_; }
-  bool leads() const override { return serving_ && log_.leads(); }
-  absl::Status Readiness() const override;
-  uint32_t trouble() const override { return (apart_ ? 2 : 0) + (log_.sighted() ? 0 : 1); }
+  uint32_t trouble() const override { return (apart_ ? 2 : 0) + (log().current() ? 0 : 1); }
   void TellLinked(const v1::GatewayHello& hello) override;
 
   void Want(const std::vector<Topic>& topics, Use use,
@@ -50,53 +44,54 @@ class Cluster final : public Replicator, Mesh::Listener {
   void BorrowTicket(const std::string& ticket,
                     const std::function<void(const absl::StatusOr<Hold>&)>& done) override;
 
-  void Log(Transaction& tx, const v1::Removal& removal) const override { log_.Log(tx, {removal}); }
-  void Spread(const std::vector<v1::Removal>& removals, const Done& done) override {
-    log_.Spread(removals, done);
-  }
   void TellGranted() override;
+  void TellThrottled(const std::string& user, bool throttled) override;
+  bool ThrottledElsewhere(std::string_view user) const override;
 
  private:
+  absl::Status Hindrance() override;
+  bool apart() const override { return apart_; }
+  void OnLeased() override;
+  void OnRoster(const std::vector<BrokerId>& leased) override;
+  void Broadcast(const v1::PeerItem& item) override;
+  bool joining() const override { return !joined_once_; }
+  bool hears_peers() const override;
+
   void OnOpened(BrokerId peer) override { interests_.OnOpened(peer); }
   void OnClosed(BrokerId peer) override;
   void OnItem(BrokerId peer, v1::PeerItem& item) override;
   void OnEventsWaiting() override;
   void OnMissed() override { bus_.publisher.AnnounceAllMissed(); }
 
-  void Start();
   void Tick();
   void ReviewNats();
-  void ReviewReadiness();
-  void ReviewGap();
-  void ReviewIsolation();
+  void ReviewPeers();
+  void OnThrottled(BrokerId peer, const v1::Throttled& throttled);
   void OnPublication(BrokerId peer, v1::PeerItem& item);
+  void OnMemberChange(BrokerId peer, const v1::MemberChange& change);
   void OnWants(BrokerId peer, const v1::Wants& wants);
   void OnConfirmed(BrokerId peer, const v1::WantsConfirmed& confirmed);
 
   void Call(const std::vector<BrokerId>& peers, bool partial, const v1::Query& query,
             const OnReplies& done);
   void Reply(BrokerId peer, uint64_t call, v1::Reply reply);
-  void Broadcast(const v1::PeerItem& item);
   void SendToWanting(const Topic& topic, const v1::PeerItem& item);
   v1::PeerItem RoomItem(const std::string& topic) const;
 
   Loop& loop_;
   Bus& bus_;
-  std::function<void(const absl::Status&)> fatal_;
-  const std::string holder_ = RandomUuid();
-  const BrokerId id_ = BrokerIdOf(holder_);
+  const BrokerId id_ = BrokerIdOf(lease().options().holder);
 
   Nats nats_;
   Mesh mesh_;
   Interests interests_;
   PeerCalls calls_;
-  RemovalLog log_;
+  absl::flat_hash_map<BrokerId, StringSet> throttled_;  // The users that each peer has named.
 
   bool started_ = false;
   bool has_roster_ = false;
   int start_ticks_ = 0;
-  std::atomic<bool> serving_ = false;
-  std::atomic<bool> isolated_ = false;
+  bool joined_once_ = false;          // It has stopped waiting for its first sessions.
   Time connected_at_ = Clock::now();  // When it last had NATS, or started.
   std::atomic<bool> apart_ = false;   // It has been without NATS for some time.
   // It has had neither lease nor peer, so a newcomer could not know of it.
@@ -106,7 +101,6 @@ class Cluster final : public Replicator, Mesh::Listener {
 
   Gauge& reachable_gauge_;
   Gauge& unreachable_gauge_;
-  Gauge& lease_gauge_;
   Counter& losses_counter_;
   Counter& received_counter_;
   uint64_t received_ = 0;

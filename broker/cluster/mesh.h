@@ -84,8 +84,8 @@ class Mesh {
   bool congested() const { return congested_; }
   // Whether a lively peer has yet to be sent something.
   bool sending() const;
-  // When any peer was last heard, or kNever if there is none.
-  Time last_heard() const { return Peers().empty() ? kNever : last_heard_; }
+  // When any peer was last heard.
+  Time last_heard() const { return last_heard_; }
   uint64_t losses() const { return losses_; }
 
  private:

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <atomic>
-#include <deque>
 #include <functional>
+#include <list>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "broker/bus/bus.h"
+#include "broker/cluster/log_progress.h"
 #include "broker/cluster/mesh.h"
-#include "broker/db/database.h"
+#include "broker/db/lease.h"
 
 namespace belfry {
 
@@ -20,14 +21,17 @@ BrokerId BrokerIdOf(std::string_view holder);
 class RemovalLog {
  public:
   struct Hooks {
-    // The brokers that hold a lease, after each reading.
+    // The other brokers that hold a lease, after each reading.
     std::function<void(const std::vector<BrokerId>&)> leased;
     // Tells the peers, if it can.
     std::function<void(const v1::PeerItem&)> broadcast;
+    // current() has turned false.
+    std::function<void()> lapsed;
+    // A reading has failed.
+    std::function<void(const absl::Status&)> unreadable;
   };
 
-  // `holder` is that of this broker's lease.
-  RemovalLog(const DatabaseSource& source, Loop& loop, Bus& bus, std::string holder, Hooks hooks);
+  RemovalLog(ConnectionPool& pool, Loop& loop, Bus& bus, Lease& lease, Hooks hooks);
 
   // For the transactions that take the lease and that renew it. A broker that is `apart` has no
   // NATS.
@@ -35,64 +39,79 @@ class RemovalLog {
   void Record(Transaction& tx, bool apart) const;
   // The lease cannot run out before `end`.
   void OnLeased(Time end);
+  void OnLeaseLost();
 
   // As in Replicator.
-  void Log(Transaction& tx, const std::vector<v1::Removal>& removals) const;
+  LogRange Log(Transaction& tx, const std::vector<v1::Removal>& removals) const;
+  void Await(LogRange logged, const Replicator::Done& done);
   void Spread(const std::vector<v1::Removal>& removals, const Replicator::Done& done);
 
   // From peers.
   void ReadSoon();
-  void OnApplied(BrokerId peer, uint64_t number);
+  void OnProgress(BrokerId peer, const v1::LogProgress& progress);
 
-  // Whether it has its lease, and has caught up since it last lost it.
-  bool sighted() const { return sighted_; }
+  // Whether the lease has not run out, and the log has been read to its end since it last did.
+  bool current() const { return current_; }
   // Whether it has also held the lease for longer than any other broker, those apart aside.
-  bool leads() const { return sighted_ && eldest_; }
+  bool leads() const { return current_ && eldest_; }
 
-  void Stop();
+  // Drops those who wait.
+  void Clear() { waiters_.clear(); }
 
  private:
   struct Holder {
     BrokerId id;
-    uint64_t applied;
+    LogProgress progress;
   };
   struct Reading {
-    uint64_t last = 0;     // Of the whole log.
-    uint64_t through = 0;  // Of what has been read.
-    std::vector<v1::Removal> removals;
-    std::vector<Holder> holders;  // The eldest first.
+    bool rewound = false;                                    // If so, the rest is empty.
+    uint64_t last = 0;                                       // Of the whole log.
+    uint64_t through = 0;                                    // Of what has been read.
+    std::vector<std::pair<uint64_t, v1::Removal>> removals;  // Other brokers', by number.
+    std::vector<Holder> holders;                             // The eldest first.
   };
   struct Waiter {
+    LogRange logged;
     Replicator::Done done;
     Time deadline;
     uint64_t first_reading;  // The first that began after it did.
-    std::optional<uint64_t> number;
   };
 
+  bool shared() const { return lease_.options().terms.has_value(); }
+  LogProgress reported() const;
   void Read();
-  Reading Fetch(Transaction& tx, uint64_t after) const;
+  Reading Fetch(Transaction& tx, const Lease::Checkpoint& checkpoint, uint64_t after) const;
   void OnReading(const Reading& reading);
-  void Await(const Replicator::Done& done);
+  void ApplyAll(const Reading& reading);
+  void UpdateHolders(const std::vector<Holder>& holders);
+  void ReportSoon();
+  void Lapse();
   void ReviewWaiters();
   void Prune();
 
   Loop& loop_;
   Bus& bus_;
-  const std::string holder_;
+  Lease& lease_;
   Hooks hooks_;
 
-  Time lease_end_;
-  bool sighted_ = false;
+  Time lease_end_;  // Unset until the lease is taken, and again once it is lost.
+  bool started_ = false;
+  bool current_ = false;
   bool eldest_ = false;
-  uint64_t sight_reading_ = 0;  // The first that began under the present lease.
+  uint64_t first_leased_reading_ = 0;  // The first that began under the present lease.
 
-  uint64_t readings_ = 0;  // That have begun.
+  uint64_t readings_ = 0;           // That have begun.
+  uint64_t last_good_reading_ = 0;  // The latest that has succeeded.
   bool reading_ = false;
   bool read_again_ = false;
-  uint64_t read_ = 0;
-  std::atomic<uint64_t> applied_ = 0;
-  absl::flat_hash_map<BrokerId, uint64_t> others_;  // What each other holder has applied.
-  std::deque<Waiter> waiters_;
+  LogProgress progress_;
+  bool report_due_ = false;
+  mutable std::mutex mutex_;
+  LogProgress reported_;  // Guarded by `mutex_`.
+
+  absl::flat_hash_map<BrokerId, LogProgress> others_;  // Of each broker that callers wait for.
+  Time keep_others_until_;
+  std::list<Waiter> waiters_;
 
   Database reader_;
   Database writer_;

@@ -7,6 +7,7 @@ foreach(path IN LISTS migrations)
 endforeach()
 file(CONFIGURE OUTPUT migrations.inc CONTENT "@literals@" @ONLY)
 
-add_library(broker_db STATIC connection.cc database.cc lease.cc migrate.cc sql.cc)
+add_library(broker_db STATIC
+  connection.cc connection_pool.cc lease.cc migrate.cc sql.cc transaction.cc)
 target_include_directories(broker_db PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(broker_db PUBLIC belfry_common PRIVATE PkgConfig::libpq)

@@ -1,10 +1,12 @@
 #include "broker/db/lease.h"
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 #include <utility>
 
+#include <boost/asio/ip/host_name.hpp>
+
 #include "broker/db/migrate.h"
-#include "common/ids.h"
 #include "common/json.h"
 #include "common/settings.h"
 
@@ -13,7 +15,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr std::chrono::seconds kTerm{5};
 // For clocks that run at different rates.
 constexpr milliseconds kMargin{250};
 constexpr milliseconds kRenewEvery{1000};
@@ -23,92 +24,143 @@ constexpr milliseconds kHeadStart{5000};
 
 constexpr const char* kTakenOver = "another broker has taken over this database's lease";
 
+// A promotion starts a new timeline. The first function shows it until the server's next
+// checkpoint, and the second from then on.
+constexpr const char* kTimeline =
+    "greatest((pg_control_recovery()).min_recovery_end_timeline,"
+    "         (pg_control_checkpoint()).timeline_id)";
+
+std::string DescribeRival(const Rows::Row& rival, bool own_is_joined) {
+  const bool joined = !rival.IsNull(1);
+  return fmt::format("the broker {}{} holds this database's lease; waiting for it to end",
+                     Quoted(rival.Text(0)),
+                     joined && own_is_joined ? ", which has other namespaces,"
+                     : joined                ? ", which has NATS_URL,"
+                     : own_is_joined         ? ", which has no NATS_URL,"
+                                             : "");
+}
+
+bool HasSchema(Transaction& tx) {
+  return !tx.Query("SELECT to_regclass('belfry.migrations')").front().IsNull(0) &&
+         !tx.Query("SELECT FROM belfry.migrations LIMIT 1").empty();
+}
+
 }  // namespace
 
-Lease::Lease(const DatabaseSource& source, Loop& loop, std::string name,
-             std::optional<Sharing> sharing)
+Lease::Lease(const std::string& url, Loop& loop, Metrics& metrics, Options options)
     : loop_(loop),
-      sharing_(std::move(sharing)),
-      id_(sharing_ ? sharing_->holder : RandomUuid()),
-      name_(std::move(name)),
-      waiting_(absl::UnavailableError("connecting to the database")),
-      database_(source, loop, 1) {}
+      options_(std::move(options)),
+      name_(fmt::format("{} (pid {})", boost::asio::ip::host_name(), getpid())),
+      losses_counter_(metrics.AddCounter(
+          "belfry_broker_database_rewinds_total",
+          "Times that the database was found restored, failed over, or without this lease.")),
+      pool_(url, 1, loop, metrics) {}
 
 void Lease::Start(Hooks hooks) {
   hooks_ = std::move(hooks);
   loop_.After({}, [this] { Prepare(); });
 }
 
+// Taking it.
+
 void Lease::Prepare() {
   database_.Run(TransactionKind::kLongWrite, Migrate, [this](const absl::Status& status) {
-    if (status.ok()) return Acquire();
-    if (absl::IsUnavailable(status) && !Database::Refused(status)) {
+    if (status.ok()) return ProbeTimeline();
+    if (absl::IsUnavailable(status) && FaultOf(status) != DbFault::kRefused) {
       return Wait(status, &Lease::Prepare);
     }
     hooks_.fatal(SettingError("DATABASE_URL", Std(status.message())));
   });
 }
 
-std::string Lease::Take(Transaction& tx) {
-  // A newer broker may have come and gone during the wait. Its lock also makes brokers take turns.
-  Migrate(tx);
-  const std::optional<std::string> terms = sharing_ ? std::optional(sharing_->terms) : std::nullopt;
-  // A broker whose row is gone exits, so none is deleted while a live one bars the way.
-  tx.Query(R"(
-      DELETE FROM belfry.lease WHERE expires_at < clock_timestamp() AND (terms = $1) IS NOT TRUE
-        AND NOT EXISTS (SELECT FROM belfry.lease
-                        WHERE expires_at >= clock_timestamp() AND (terms = $1) IS NOT TRUE))",
-           terms);
-  const Rows rivals = tx.Query(R"(
-      SELECT holder_name, terms FROM belfry.lease WHERE holder <> $1 AND (terms = $2) IS NOT TRUE
-      ORDER BY expires_at < clock_timestamp(), held_since)",
-                               id_, terms);
-  if (!rivals.empty()) {
-    const bool joined = !rivals.front().IsNull(1);
-    return fmt::format("the broker {}{} holds this database's lease; waiting for it to end",
-                       Quoted(rivals.front().Text(0)),
-                       joined && terms ? ", which has other namespaces,"
-                       : joined        ? ", which has NATS_URL,"
-                       : terms         ? ", which has no NATS_URL,"
-                                       : "");
-  }
-  tx.Query(R"(
-      INSERT INTO belfry.lease (holder, holder_name, terms, held_since, expires_at)
-      VALUES ($1, $2, $3, clock_timestamp(), clock_timestamp() + $4 * interval '1 second')
-      ON CONFLICT (holder) DO UPDATE
-      SET held_since = excluded.held_since, expires_at = excluded.expires_at)",
-           id_, name_, terms, kTerm.count());
-  if (sharing_) sharing_->taking(tx);
-  hooks_.prepare(tx);
-  return {};
+void Lease::ProbeTimeline() {
+  database_.Run(
+      TransactionKind::kRead,
+      [](Transaction& tx) { tx.Query(fmt::format("SELECT {}", kTimeline).c_str()); },
+      [this](const absl::Status& status) {
+        if (absl::IsUnavailable(status)) return Wait(status, &Lease::ProbeTimeline);
+        shows_timeline_ = status.ok();
+        if (!status.ok()) {
+          spdlog::warn(
+              "the server hides its timeline, so a failover that loses less than a second may go "
+              "unnoticed");
+        }
+        Acquire();
+      });
 }
 
 void Lease::Acquire() {
-  if (const absl::Status clear = sharing_ ? sharing_->hindrance() : absl::OkStatus(); !clear.ok()) {
+  if (const absl::Status clear = hooks_.hindrance(); !clear.ok()) {
     return Wait(clear, &Lease::Acquire);
   }
-  const auto on_end = [this, asked = Clock::now()](const absl::StatusOr<std::string>& obstacle) {
-    if (!obstacle.ok() && !absl::IsUnavailable(obstacle.status())) {
-      return hooks_.fatal(SettingError("DATABASE_URL", Std(obstacle.status().message())));
-    }
-    if (!obstacle.ok()) {
-      return Wait(obstacle.status(), rival_seen_ ? &Lease::StandBack : &Lease::Acquire);
-    }
-    if (!obstacle->empty()) {
-      rival_seen_ = true;
-      return Wait(absl::UnavailableError(*obstacle), &Lease::Acquire);
-    }
-    spdlog::info("holding the database's lease, and serving");
-    held_ = true;
-    hooks_.serve();
-    OnHeld(asked);
-  };
-  database_.Run(TransactionKind::kLongWrite, std::bind_front(&Lease::Take, this), on_end);
+  database_.Run(
+      TransactionKind::kLongWrite,
+      [this, again = losses_ > 0, seen = rivals_expiry_](Transaction& tx) {
+        return Take(tx, again, seen);
+      },
+      std::bind_front(&Lease::OnAttempt, this, Clock::now()));
 }
 
-void Lease::OnHeld(Time asked) {
-  if (sharing_) sharing_->held(asked + kTerm - kMargin);
-  loop_.After(asked + kRenewEvery - Clock::now(), [this] { Renew(); });
+Lease::Attempt Lease::Take(Transaction& tx, bool again, absl::Time rivals_expiry) {
+  if (again && !HasSchema(tx)) {
+    tx.Fail(absl::UnavailableError(
+        "the schema belfry is gone; waiting for it to be restored, and a restart makes a new one"));
+  }
+  // Another release may have come and gone during the wait. Its lock also makes brokers take turns.
+  Migrate(tx);
+  const Rows rivals = tx.Query(R"(
+      SELECT holder_name, terms, expires_at >= clock_timestamp() AS live, max(expires_at) OVER ()
+      FROM belfry.lease WHERE holder <> $1 AND (terms = $2) IS NOT TRUE
+      ORDER BY live DESC, held_since)",
+                               options_.holder, options_.terms);
+  if (!rivals.empty()) {
+    const Attempt barred{.obstacle = DescribeRival(rivals.front(), options_.terms.has_value()),
+                         .rivals_expiry = rivals.front().Moment(3),
+                         .rival_is_live = rivals.front().Boolean(2)};
+    // In a database that has gone back, a lease looks over while its holder still counts on it.
+    if (barred.rival_is_live || barred.rivals_expiry < rivals_expiry) return barred;
+    const Rows ended = tx.Query(R"(
+        DELETE FROM belfry.lease
+        WHERE holder <> $1 AND (terms = $2) IS NOT TRUE AND expires_at < clock_timestamp())",
+                                options_.holder, options_.terms);
+    if (ended.affected() != rivals.size()) tx.Fail(absl::AbortedError("a lease was renewed"));
+  }
+  const std::string insert = fmt::format(R"(
+      INSERT INTO belfry.lease (holder, holder_name, terms, held_since, expires_at)
+      VALUES ($1, $2, $3, clock_timestamp(), clock_timestamp() + $4 * interval '1 second')
+      ON CONFLICT (holder) DO UPDATE
+      SET held_since = excluded.held_since, expires_at = excluded.expires_at
+      RETURNING {}, expires_at)",
+                                         IdentitySql());
+  const Rows taken =
+      tx.Query(insert.c_str(), options_.holder, name_, options_.terms, options_.duration.count());
+  hooks_.taking(tx);
+  return {Checkpoint{std::string(taken.front().Text(0)), taken.front().Moment(1)}};
+}
+
+void Lease::OnAttempt(Time asked, const absl::StatusOr<Attempt>& attempt) {
+  if (!attempt.ok()) {
+    const absl::Status& status = attempt.status();
+    // A restore that is under way makes statements fail for a while.
+    const bool passing = absl::IsUnavailable(status) || (losses_ > 0 && absl::IsInternal(status));
+    if (!passing) return hooks_.fatal(SettingError("DATABASE_URL", Std(status.message())));
+    const bool rival_seen = rivals_expiry_ != absl::InfinitePast();
+    return Wait(absl::UnavailableError(status.message()),
+                rival_seen ? &Lease::StandBack : &Lease::Acquire);
+  }
+  if (attempt->taken) {
+    spdlog::info("holding the database's lease, and serving");
+    rivals_expiry_ = absl::InfinitePast();
+    return OnHeld(asked, *attempt->taken);
+  }
+  if (losses_ > 0) {
+    hooks_.waiting(absl::UnavailableError(kTakenOver));
+    return hooks_.fatal(absl::AbortedError(kTakenOver));
+  }
+  hooks_.waiting(absl::UnavailableError(attempt->obstacle));
+  rivals_expiry_ = attempt->rivals_expiry;
+  loop_.After(attempt->rival_is_live ? Duration(kRetryEvery) : options_.duration,
+              [this] { Acquire(); });
 }
 
 void Lease::StandBack() {
@@ -120,59 +172,94 @@ void Lease::StandBack() {
       });
 }
 
-void Lease::Renew() {
-  const auto renew = [this](Transaction& tx) {
-    const Rows renewed = tx.Query(R"(
-        UPDATE belfry.lease SET expires_at = clock_timestamp() + $2 * interval '1 second',
-          held_since = CASE WHEN expires_at < clock_timestamp() THEN clock_timestamp()
-                       ELSE held_since END
-        WHERE holder = $1)",
-                                  id_, kTerm.count());
-    if (sharing_) sharing_->renewing(tx);
-    return renewed.affected() > 0;
-  };
-  const Time asked = Clock::now();
-  database_.Run(TransactionKind::kQuickWrite, renew,
-                [this, asked](const absl::StatusOr<bool>& renewed) {
-                  if (renewed.ok() && !*renewed) {
-                    SetUnready(absl::UnavailableError(kTakenOver));
-                    held_ = false;
-                    return hooks_.fatal(absl::AbortedError(kTakenOver));
-                  }
-                  if (std::exchange(interrupted_, !renewed.ok()) != !renewed.ok()) {
-                    renewed.ok() ? spdlog::info("the database is back")
-                                 : spdlog::warn("{}", Std(renewed.status().message()));
-                  }
-                  renewed.ok() ? OnHeld(asked) : loop_.After(kRetryEvery, [this] { Renew(); });
-                });
-}
-
 void Lease::Wait(const absl::Status& why, void (Lease::*step)()) {
   loop_.After(kRetryEvery, [this, step] { (this->*step)(); });
-  SetUnready(why);
+  hooks_.waiting(why);
 }
 
-void Lease::SetUnready(const absl::Status& why) {
-  const std::scoped_lock lock(mutex_);
-  if (std::exchange(waiting_, why) != why) spdlog::warn("not ready: {}", Std(why.message()));
+// Keeping it.
+
+void Lease::OnHeld(Time asked, Checkpoint checkpoint) {
+  checkpoint_ = std::move(checkpoint);
+  hooks_.held(asked + options_.duration - kMargin);
+  RenewAfter(asked + std::min<Duration>(kRenewEvery, Duration(options_.duration) / 5) -
+             Clock::now());
+}
+
+void Lease::RenewAfter(Duration delay) {
+  loop_.After(delay, [this, losses = losses_] {
+    if (losses == losses_) Renew();
+  });
+}
+
+void Lease::Renew() {
+  const auto renew = [this, last = checkpoint_.value_or(Checkpoint())](
+                         Transaction& tx) -> std::optional<Checkpoint> {
+    if (!HasReached(tx, last)) return std::nullopt;
+    // The expiry never falls, even if the server's clock does.
+    const Rows renewed = tx.Query(R"(
+        UPDATE belfry.lease
+        SET expires_at = greatest(expires_at, clock_timestamp() + $2 * interval '1 second'),
+          held_since = CASE WHEN expires_at < clock_timestamp() THEN clock_timestamp()
+                       ELSE held_since END
+        WHERE holder = $1 RETURNING expires_at)",
+                                  options_.holder, options_.duration.count());
+    if (renewed.empty()) return std::nullopt;
+    hooks_.renewing(tx);
+    return Checkpoint{last.database_identity, renewed.front().Moment(0)};
+  };
+  const auto on_end = [this, asked = Clock::now(),
+                       losses = losses_](const absl::StatusOr<std::optional<Checkpoint>>& renewed) {
+    if (losses != losses_) return;
+    if (std::exchange(interrupted_, !renewed.ok()) != !renewed.ok()) {
+      renewed.ok() ? spdlog::info("the database is back")
+                   : spdlog::warn("{}", Std(renewed.status().message()));
+    }
+    if (absl::IsUnavailable(renewed.status())) return RenewAfter(kRetryEvery);
+    const std::optional<Checkpoint> checkpoint = renewed.value_or(std::nullopt);
+    checkpoint ? OnHeld(asked, *checkpoint) : Lose();
+  };
+  database_.Run(TransactionKind::kQuickWrite, renew, on_end);
+}
+
+void Lease::Lose() {
+  if (!std::exchange(checkpoint_, std::nullopt)) return;
+  ++losses_;
+  losses_counter_.Increment();
+  hooks_.waiting(absl::UnavailableError(
+      "the database has been restored or has failed over, or another broker has had the lease"));
+  hooks_.lost();
+  Acquire();
 }
 
 void Lease::Release() {
-  database_.Stop();
-  if (!held_.exchange(false)) return;
-  const absl::Status status = database_.RunNow(
-      [this](Transaction& tx) { tx.Query("DELETE FROM belfry.lease WHERE holder = $1", id_); });
+  pool_.Stop();
+  if (!checkpoint_) return;
+  const absl::Status status = pool_.RunNow([this](Transaction& tx) {
+    tx.Query("DELETE FROM belfry.lease WHERE holder = $1", options_.holder);
+  });
   if (!status.ok()) spdlog::warn("the lease is left to run out: {}", Std(status.message()));
 }
 
-absl::Status Lease::Readiness() const {
-  if (held_) return absl::OkStatus();
-  const std::scoped_lock lock(mutex_);
-  return waiting_;
+// Checking it.
+
+std::string Lease::IdentitySql() const {
+  return fmt::format(
+      "concat_ws('/', (SELECT oid FROM pg_database WHERE datname = current_database()), "
+      "'belfry.lease'::regclass::oid, {})",
+      shows_timeline_ ? kTimeline : "NULL");
+}
+
+bool Lease::HasReached(Transaction& tx, const Checkpoint& checkpoint) const {
+  const std::string sql = fmt::format(
+      "SELECT FROM belfry.lease WHERE holder = $1 AND expires_at >= $2 AND {} = $3", IdentitySql());
+  return !tx.Query(sql.c_str(), options_.holder, checkpoint.expires_at,
+                   checkpoint.database_identity)
+              .empty();
 }
 
 void Lease::Confirm(Transaction& tx) const {
-  if (tx.Query("SELECT FROM belfry.lease WHERE holder = $1", id_).empty()) {
+  if (tx.Query("SELECT FROM belfry.lease WHERE holder = $1", options_.holder).empty()) {
     tx.Fail(absl::UnavailableError(kTakenOver));
   }
 }

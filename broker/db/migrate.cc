@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <array>
 
+#include "common/json.h"
 #include "common/process.h"
 
 namespace belfry {
@@ -12,6 +13,8 @@ namespace {
 constexpr auto kMigrations = std::to_array<const char*>({
 #include "migrations.inc"
 });
+
+constexpr size_t kLastIncompatibleVersion = 5;
 
 }  // namespace
 
@@ -35,6 +38,18 @@ void Migrate(Transaction& tx) {
     tx.Fail(absl::FailedPreconditionError(
         fmt::format("the schema is at version {}, newer than the {} that Belfry {} knows", applied,
                     kMigrations.size(), Version())));
+  }
+  if (applied > 0 && applied <= kLastIncompatibleVersion) {
+    // The lock keeps a lease that has run out from being renewed meanwhile.
+    const Rows live = tx.Query(R"(
+        LOCK belfry.lease IN EXCLUSIVE MODE;
+        SELECT holder_name FROM belfry.lease WHERE expires_at >= clock_timestamp())");
+    if (!live.empty()) {
+      tx.Fail(absl::UnavailableError(
+          fmt::format("the broker {}, of an older release, holds this database's lease; stop every "
+                      "old broker, and this one will migrate the schema",
+                      Quoted(live.front().Text(0)))));
+    }
   }
   for (size_t next = applied; next < kMigrations.size(); ++next) {
     tx.Query(kMigrations.at(next));

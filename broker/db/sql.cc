@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -40,6 +41,15 @@ std::string_view Rows::Row::Text(int column) const {
 }
 
 int64_t Rows::Row::Integer(int column) const { return ToInteger(Text(column)); }
+
+std::vector<int64_t> Rows::Row::Integers(int column) const {
+  std::vector<int64_t> values;
+  for (const absl::string_view digits :
+       absl::StrSplit(Absl(Text(column)), absl::ByAnyChar("{,}"), absl::SkipEmpty())) {
+    values.push_back(ToInteger(Std(digits)));
+  }
+  return values;
+}
 
 absl::Time Rows::Row::Moment(int column, absl::Time if_null) const {
   absl::Time time;

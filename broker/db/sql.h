@@ -53,6 +53,7 @@ class Rows {
     // NULL reads as empty, 0 and false.
     std::string_view Text(int column) const;
     int64_t Integer(int column) const;
+    std::vector<int64_t> Integers(int column) const;  // Of an array.
     bool Boolean(int column) const { return Text(column) == "t"; }
     absl::Time Moment(int column, absl::Time if_null = absl::InfiniteFuture()) const;
 

@@ -17,8 +17,8 @@ class Inbox {
   template <typename Response>
   using Done = std::function<void(const absl::StatusOr<Response>&)>;
 
-  Inbox(const DatabaseSource& source, Loop& loop, Bus& bus)
-      : bus_(bus), reads_(source, loop, 3), edits_(source, loop, 3) {}
+  Inbox(ConnectionPool& pool, Bus& bus)
+      : bus_(bus), reads_(pool, WorkClass::kShort, 3), edits_(pool, WorkClass::kShort, 3) {}
 
   void List(const v1::ListRequest& request, const Done<v1::ListResponse>& done);
   void CountUnread(const v1::UserRequest& request, const Done<v1::CountUnreadResponse>& done);
@@ -28,11 +28,6 @@ class Inbox {
 
   // Deletes all that a user has. `user` must be canonical.
   void Erase(const std::string& user, const Done<uint32_t>& done);
-
-  void Stop() {
-    reads_.Stop();
-    edits_.Stop();
-  }
 
  private:
   struct Sweep;
@@ -46,7 +41,7 @@ class Inbox {
   void NoteChange(Transaction& tx, const std::string& user, int64_t fewer_unread);
 
   Bus& bus_;
-  Database reads_;  // Apart, since an edit may wait for a lock.
+  Database reads_;
   Database edits_;
 };
 

@@ -53,7 +53,7 @@ void Notifier::Pump(Lane& lane) {
   if (lane.waiting.empty() || std::exchange(lane.busy, true)) return;
   const std::shared_ptr<Batch> batch = std::move(lane.waiting.front());
   lane.waiting.pop_front();
-  database_.Run(
+  lane.database.Run(
       TransactionKind::kWrite,
       [this, batch](Transaction& tx) { return Store(tx, batch->notices, bus_); },
       [this, &lane, batch](const auto& created) { OnCommit(lane, *batch, created); });

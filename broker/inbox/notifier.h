@@ -23,14 +23,13 @@ class Notifier {
   // For each notice, how many rows it made.
   using Outcomes = std::vector<absl::StatusOr<uint32_t>>;
 
-  Notifier(const DatabaseSource& source, Loop& loop, Bus& bus)
-      : bus_(bus), database_(source, loop, lanes_.size()) {}
+  Notifier(ConnectionPool& pool, Bus& bus)
+      : bus_(bus),
+        lanes_{{{Database(pool, WorkClass::kBatch, 1)}, {Database(pool, WorkClass::kLong, 1)}}} {}
 
   // Stores `notices` in order. Each is all or nothing, and one that the database refuses fails
   // alone.
   void Notify(std::vector<Notice> notices, std::function<void(const Outcomes&)> done);
-
-  void Stop() { database_.Stop(); }
 
  private:
   struct Caller {
@@ -54,6 +53,7 @@ class Notifier {
   };
 
   struct Lane {
+    Database database;
     std::deque<std::shared_ptr<Batch>> waiting;
     bool busy = false;
   };
@@ -65,7 +65,6 @@ class Notifier {
   Bus& bus_;
   std::array<Lane, 2> lanes_;
   size_t waiting_bytes_ = 0;
-  Database database_;
 };
 
 }  // namespace belfry

@@ -74,8 +74,8 @@ Outbox::Taken Outbox::Take(Transaction& tx) {
     return {};
   }
   const Rows rows = tx.Query(R"(
-      SELECT id, action, user_id, topic, name, body, event_id FROM (
-        SELECT *, sum(octet_length(body)) OVER (
+      SELECT id, action, user_id, topic, name, body, event_id, xmin FROM (
+        SELECT *, xmin, sum(octet_length(body)) OVER (
           ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS bytes_before
         FROM belfry.outbox WHERE notifies = $3 AND error IS NULL ORDER BY id LIMIT $1) AS oldest
       WHERE coalesce(bytes_before, 0) < $2)",
@@ -83,10 +83,10 @@ Outbox::Taken Outbox::Take(Transaction& tx) {
   first_id_ = rows.front().Integer(0);
   Taken taken{.rows = rows.size()};
   std::vector<Notice> notices;
-  std::vector<int64_t> notice_ids;
+  std::vector<RowKey> notice_rows;
   for (const Rows::Row row : rows) {
     const auto text = [&](int column) { return std::string(row.Text(column)); };
-    Order order{row.Integer(0)};
+    Order order{{row.Integer(0), row.Integer(7)}};
     FieldReader read(bus_.rules.topics);
     absl::Status status;
     if (row.Text(1) == "notify") {
@@ -95,7 +95,7 @@ Outbox::Taken Outbox::Take(Transaction& tx) {
       status = read.status().ok() ? CheckJson(notice.payload) : read.status();
       if (status.ok()) {
         notices.push_back(std::move(notice));
-        notice_ids.push_back(order.id);
+        notice_rows.push_back(order.row);
         continue;
       }
     } else if (row.Text(1) == "publish") {
@@ -109,10 +109,10 @@ Outbox::Taken Outbox::Take(Transaction& tx) {
       order.change = Fact::Scope(CanonicalId(text(2)), CanonicalTopic(text(3))).Gone();
     }
     status.ok() ? taken.orders.push_back(std::move(order))
-                : SetAside(tx, order.id, Std(status.message()));
+                : SetAside(tx, order.row.id, Std(status.message()));
   }
   if (notices.empty()) return taken;
-  if (Delete(tx, notice_ids) != notice_ids.size()) {
+  if (Delete(tx, notice_rows) != notice_rows.size()) {
     tx.Fail(absl::AbortedError("somebody else has taken rows of the outbox"));
   }
   Store(tx, notices, bus_);
@@ -127,8 +127,18 @@ void Outbox::SetAside(Transaction& tx, int64_t id, std::string_view error) const
   });
 }
 
-size_t Outbox::Delete(Transaction& tx, const std::vector<int64_t>& ids) const {
-  return tx.Query("DELETE FROM belfry.outbox WHERE notifies = $1 AND id = ANY ($2)", notifies_, ids)
+size_t Outbox::Delete(Transaction& tx, const std::vector<RowKey>& rows) const {
+  std::vector<int64_t> ids;
+  absl::btree_set<int64_t> writers;
+  for (const auto [id, xmin] : rows) {
+    ids.push_back(id);
+    writers.insert(xmin);
+  }
+  return tx
+      .Query(R"(
+      DELETE FROM belfry.outbox
+      WHERE notifies = $1 AND id = ANY ($2) AND xmin::text::bigint = ANY ($3::bigint[]))",
+             notifies_, ids, std::vector(writers.begin(), writers.end()))
       .affected();
 }
 
@@ -154,15 +164,14 @@ void Outbox::Resume() {
 
 bool Outbox::CarryOut() {
   for (; !orders_.empty(); orders_.pop_front()) {
-    auto& [id, draft, change] = orders_.front();
+    auto& [row, draft, change] = orders_.front();
     const bool removes = !draft || !draft->affected.empty();
     if (!removes && !removals_.empty()) break;
     if (bus_.intake.blocked()) return false;
-    if (removes) {
-      Apply(bus_, removals_.emplace_back(draft ? RemovalOf(*draft) : RemovalOf(change)), true);
-    }
+    if (removes) removals_.push_back(draft ? RemovalOf(*draft) : RemovalOf(change));
+    if (removes && draft) bus_.evictor.Obey(removals_.back().evicted());
     if (draft) bus_.publisher.Send(*draft);
-    finished_.push_back(id);
+    finished_.push_back(row);
   }
   if (!removals_.empty()) {
     SpreadRemovals();

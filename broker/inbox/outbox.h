@@ -23,11 +23,11 @@ class Outbox {
   // gateways and the authorizer.
   enum class Lane : uint8_t { kNotifications, kEventsAndRechecks };
 
-  Outbox(const DatabaseSource& source, Loop& loop, Bus& bus, Lane lane)
+  Outbox(ConnectionPool& pool, Loop& loop, Bus& bus, Lane lane)
       : loop_(loop),
         bus_(bus),
         notifies_(lane == Lane::kNotifications),
-        database_(source, loop, 1) {}
+        database_(pool, notifies_ ? WorkClass::kBatch : WorkClass::kShort, 1) {}
 
   // Stores what the SQL functions check their arguments by.
   static void StoreRules(Transaction& tx, const PublicationRules& rules);
@@ -40,12 +40,16 @@ class Outbox {
     if (started_) draining_ = std::move(busy);
   }
 
-  void Stop() { database_.Stop(); }
-
  private:
+  // After a restore or a failover an id may be given out again, so it alone does not name a row.
+  struct RowKey {
+    int64_t id;
+    int64_t xmin;
+  };
+
   // An event or a recheck.
   struct Order {
-    int64_t id;
+    RowKey row;
     std::optional<Draft> draft;
     Fact change;  // If there is no draft.
   };
@@ -60,7 +64,7 @@ class Outbox {
   void Rest();
   Taken Take(Transaction& tx);
   void SetAside(Transaction& tx, int64_t id, std::string_view error) const;
-  size_t Delete(Transaction& tx, const std::vector<int64_t>& ids) const;
+  size_t Delete(Transaction& tx, const std::vector<RowKey>& rows) const;
   void OnFailure(const absl::Status& status);
   // Returns false while it must wait for room on the links.
   bool CarryOut();
@@ -76,10 +80,10 @@ class Outbox {
   std::vector<v1::Removal> removals_;  // Begun here. Later events wait until they hold everywhere.
 
   // The loop leaves these alone while a transaction is under way.
-  std::vector<int64_t> finished_;  // Carried out, and still in the table.
-  int limit_ = 0;                  // If not 0, a smaller batch, to find a row that fails.
-  int64_t first_id_ = 0;           // In the last batch.
-  std::string first_error_;        // If set, that row is to be set aside.
+  std::vector<RowKey> finished_;  // Carried out, and still in the table.
+  int limit_ = 0;                 // If not 0, a smaller batch, to find a row that fails.
+  int64_t first_id_ = 0;          // In the last batch.
+  std::string first_error_;       // If set, that row is to be set aside.
 
   Database database_;
 };

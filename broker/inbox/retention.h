@@ -17,8 +17,8 @@ class Retention {
  public:
   using Done = std::function<void(const absl::StatusOr<uint32_t>& deleted)>;
 
-  Retention(const DatabaseSource& source, Loop& loop, Bus& bus, uint32_t days)
-      : loop_(loop), bus_(bus), days_(days), database_(source, loop, 1) {}
+  Retention(ConnectionPool& pool, Loop& loop, Bus& bus, uint32_t days)
+      : loop_(loop), bus_(bus), days_(days), database_(pool, WorkClass::kBatch, 1) {}
 
   // From now on, runs whenever the database says that a day has passed since the last such run.
   void Schedule();
@@ -26,7 +26,6 @@ class Retention {
   void Run(uint32_t days, Done done) { Enqueue({days, "backend", std::move(done)}); }
 
   uint32_t days() const { return days_; }
-  void Stop() { database_.Stop(); }
 
  private:
   struct Job {

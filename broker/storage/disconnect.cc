@@ -9,22 +9,37 @@
 namespace belfry {
 namespace {
 
-// Makes a lockout that is in force here outlive the broker, and hold on the others.
-void Persist(Bus& bus, Storage* storage, const v1::Removal& removal, const Replicator::Done& done) {
-  if (storage == nullptr) return done(absl::OkStatus());
-  storage->removals.Run(
-      TransactionKind::kQuickWrite,
-      [&bus, storage, removal](Transaction& tx) {
-        StoreLockout(tx, removal);
-        storage->lease.Confirm(tx);
-        bus.replicator.Log(tx, removal);
-      },
-      [&bus, done](const absl::Status& status) {
-        if (status.ok()) return bus.replicator.Spread({}, done);
-        done(absl::Status(status.code(),
-                          fmt::format("it holds only until the broker restarts, so call again: {}",
-                                      Std(status.message()))));
-      });
+using OnPersisted = std::function<void(const absl::StatusOr<v1::Removal>&)>;
+
+// Makes a lockout that is in force here outlive the broker, and hold on the others. `done` gets it
+// as it is stored.
+void Persist(Bus& bus, Storage* storage, const v1::Removal& removal, const OnPersisted& done) {
+  if (storage == nullptr) return done(removal);
+  const auto store = [&bus, removal](Transaction& tx) {
+    const v1::Removal stored = StoreLockout(tx, removal);
+    tx.AfterCommit([&bus, stored] { Apply(bus, stored, /*fresh=*/false); });
+    return std::pair(stored, bus.replicator.Log(tx, stored));
+  };
+  storage->removals.Run(TransactionKind::kQuickWrite, store, [&bus, done](const auto& result) {
+    if (!result.ok()) {
+      return done(
+          absl::Status(result.status().code(),
+                       fmt::format("it holds only until the broker restarts, so call again: {}",
+                                   Std(result.status().message()))));
+    }
+    bus.replicator.Await(result->second, [stored = result->first, done](const auto& status) {
+      status.ok() ? done(stored) : done(status);
+    });
+  });
+}
+
+// A token's iat is in whole seconds, so one issued just after a cut-off may look older than it. By
+// this time, none does. A fast issuer's seconds begin at moments that the broker cannot know.
+Time WhenNewTokensWork(const v1::Removal::CutOff& cut_off) {
+  const absl::Time moment = FromTimestamp(cut_off.moment());
+  return Now::Read().SteadyAt(cut_off.has_last_token_at()
+                                  ? moment + absl::Seconds(1)
+                                  : absl::FromUnixSeconds(absl::ToUnixSeconds(moment) + 1));
 }
 
 }  // namespace
@@ -37,22 +52,18 @@ void LockOut(Bus& bus, Storage* storage, const v1::Removal& removal, const OnDis
     v1::DisconnectResponse response;
     response.set_disconnected(reply.ok() ? reply->disconnected() : 0);
     if (partial) response.set_partial(true);
-    Persist(bus, storage, removal, [response, done](const absl::Status& status) {
-      status.ok() ? done(response) : done(status);
+    Persist(bus, storage, removal, [&bus, response, done](const auto& stored) {
+      if (!stored.ok()) return done(stored.status());
+      if (!stored->has_cut_off()) return done(response);
+      bus.clock.After(WhenNewTokensWork(stored->cut_off()) - Clock::now(),
+                      std::bind_front(done, response));
     });
   });
 }
 
 void CutOffUser(Bus& bus, Storage* storage, const std::string& user, const OnDisconnected& done) {
-  const Now now = Now::Read();
-  // A token's iat is in whole seconds, so one issued later in this second looks older than the
-  // call. Answering in the next second means that any token issued after the answer works.
-  const Time next_second = now.SteadyAt(absl::FromUnixSeconds(absl::ToUnixSeconds(now.wall) + 1));
-  LockOut(bus, storage, CutOffRemoval(user, now.wall),
-          [&bus, next_second, done](const auto& closed) {
-            if (!closed.ok()) return done(closed);
-            bus.clock.After(next_second - Clock::now(), std::bind_front(done, closed));
-          });
+  LockOut(bus, storage, CutOffRemoval(user, Now::Read().wall, bus.lockouts.LastPostdated(user)),
+          done);
 }
 
 }  // namespace belfry

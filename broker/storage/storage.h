@@ -14,22 +14,19 @@ namespace belfry {
 // What a broker has if DATABASE_URL is set.
 class Storage {
  public:
-  // `fatal` is as for Lease::Hooks.
-  Storage(const DatabaseSource& source, uint32_t retention_days, Loop& loop, Bus& bus,
-          std::optional<Lease::Sharing> sharing, std::function<void(const absl::Status&)> fatal);
+  Storage(ConnectionPool& pool, const Lease& lease, uint32_t retention_days, Loop& loop, Bus& bus);
+
+  // For each transaction that takes the lease.
+  void Prepare(Transaction& tx);
 
   // The last step of a transaction that changes access. Every broker applies `edit` after the
-  // commit.
-  void Announce(Transaction& tx, const Edit& edit);
+  // commit. Unless it is additive, the result is what to await the other brokers by.
+  LogRange Announce(Transaction& tx, const Edit& edit);
 
-  // After the loop has stopped. No write is under way when the next broker takes the lease.
-  void Close();
-
-  Lease lease;
   Database removals;     // For revocations and cut-offs, which must queue behind nothing else.
   Database access;       // For other changes to who may listen.
   Database slow_access;  // For those that may take seconds.
-  StoredProofs proofs;
+  StoredSignIns sign_ins;
   Notifier notifier;
   Inbox inbox;
   Retention retention;
@@ -37,7 +34,9 @@ class Storage {
   Outbox event_outbox;
 
  private:
+  const Lease& lease_;
   Bus& bus_;
+  bool started_ = false;
 };
 
 inline absl::Status NoStorage() {

@@ -63,8 +63,7 @@ absl::StatusOr<v1::Principal> TokenRules::Read(const json::value& claims, absl::
   *who.mutable_expires_at() = ToTimestamp(*expiry);
   if (const auto issued = TimeMember(object, "iat")) {
     if (*issued > now + kNotBeforeLeeway) return Refused("the token's iat is in the future");
-    // An issuer's fast clock must not let a socket outlast a Disconnect.
-    *who.mutable_signed_in_at() = ToTimestamp(std::min(*issued, now));
+    *who.mutable_signed_in_at() = ToTimestamp(*issued);
   }
   return who;
 }

@@ -68,6 +68,7 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     hello.set_protocol(kLinkProtocol);
     hello.set_version(std::string(Version()));
     hello.add_features(std::string(kJoinedFeature));
+    hello.add_features(std::string(kUserLimitsFeature));
     hello.set_boot_id(link_.options_.boot_id);
     hello.set_attempt(++link_.attempts_);
     hello.set_window(kWindow);
@@ -128,7 +129,8 @@ class Link::Attempt : public std::enable_shared_from_this<Attempt> {
     const auto on_finished = [items, finished = finished_, weak = weak_from_this(),
                               &loop = link_.loop_](const v1::ConnectResponse*) {
       const uint64_t before = finished->fetch_add(items->weight());
-      if (before >= kEarlyCredit || before + items->weight() < kEarlyCredit) return;
+      const bool plenty = before < kEarlyCredit && before + items->weight() >= kEarlyCredit;
+      if (!plenty && !items->credit_at_once()) return;
       loop.Post([weak] {
         if (const auto self = weak.lock()) self->SendCredit();
       });
@@ -223,12 +225,35 @@ void Link::Send(uint64_t epoch, std::string items) {
 
 void Link::CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done) {
   loop_.Post([this, call = std::move(call), done = std::move(done)] {
-    GrpcClient* calls = attempt_ ? attempt_->calls() : nullptr;
-    if (calls == nullptr) return done(absl::UnavailableError("no link to the broker"));
-    // Marking all takes as long as the inbox is large.
-    const Duration timeout = call.has_mark_all_read() ? std::chrono::minutes(5) : 2 * kAnswerTime;
-    calls->Call<v1::InboxAnswer>("/belfry.v1.Link/CallInbox", call, timeout, done);
+    if (inbox_calls_.Submit(call.caller().who().user(),
+                            std::bind_front(&Link::StartInboxCall, this, call, done))) {
+      return;
+    }
+    const auto refusal = std::make_shared<v1::InboxAnswer>();
+    refusal->set_refused(v1::REFUSAL_RATE_LIMITED);
+    done(refusal);
   });
+}
+
+void Link::StartInboxCall(const v1::InboxCall& call,
+                          const GrpcClient::Done<v1::InboxAnswer>& done) {
+  const auto finish = [this, user = call.caller().who().user()] {
+    loop_.Post([this, user] { inbox_calls_.Finish(user); });
+  };
+  const GrpcClient::Done<v1::InboxAnswer> on_answer = [finish, done](const auto& answer) {
+    if (!answer.ok()) {
+      finish();
+      return done(answer);
+    }
+    // The call keeps its turn until a worker has dealt with the page, and let go of it.
+    done(std::shared_ptr<const v1::InboxAnswer>(answer->get(),
+                                                [finish, page = *answer](auto*) { finish(); }));
+  };
+  GrpcClient* calls = attempt_ ? attempt_->calls() : nullptr;
+  if (calls == nullptr) return on_answer(absl::UnavailableError("no link to the broker"));
+  // Marking all takes as long as the inbox is large.
+  const Duration timeout = call.has_mark_all_read() ? std::chrono::minutes(5) : 2 * kAnswerTime;
+  calls->Call<v1::InboxAnswer>("/belfry.v1.Link/CallInbox", call, timeout, on_answer);
 }
 
 absl::Status Link::Readiness() const {

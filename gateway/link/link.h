@@ -14,6 +14,7 @@
 #include "common/certificate.h"
 #include "common/grpc_client.h"
 #include "common/metrics.h"
+#include "common/user_limiter.h"
 #include "gateway/link/scout.h"
 
 namespace belfry {
@@ -61,7 +62,8 @@ class Link {
   // `items` come from an ItemQueue. They are dropped unless `epoch` is that of the current link.
   void Send(uint64_t epoch, std::string items);
 
-  // `done` is called on the link's thread. It is Unavailable while there is no link.
+  // `done` is called on the link's thread. It is Unavailable while there is no link. Each user
+  // has only a few calls under way, and their others wait here.
   void CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done);
 
   // Tells the broker that slow work is still work, so that it does not take it for a stall.
@@ -74,6 +76,7 @@ class Link {
  private:
   class Attempt;
 
+  void StartInboxCall(const v1::InboxCall& call, const GrpcClient::Done<v1::InboxAnswer>& done);
   void Connect();
   void Begin(const Scout::Found& broker);
   void LookAroundLater();
@@ -94,6 +97,7 @@ class Link {
   bool stopping_ = false;
   std::atomic<bool> working_ = false;
   std::atomic<Time> ready_until_ = Time::min();
+  UserLimiter inbox_calls_;
   Loop loop_;
   Scout scout_;
 };

@@ -9,6 +9,7 @@ add_library(gateway_session STATIC
   session.cc
   subscriptions.cc
   transport.cc
+  user_backlogs.cc
   websocket.cc
   worker.cc)
 target_link_libraries(gateway_session PUBLIC gateway_fanout gateway_link)

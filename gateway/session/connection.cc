@@ -55,6 +55,15 @@ void Connection::Shed() {
 }
 
 void Connection::OnMessage(std::string_view payload, bool binary) {
+  if (!session_.WaitForTurn()) return Handle(payload, binary);
+  held_ = std::make_unique<HeldMessage>(HeldMessage{std::string(payload), binary});
+}
+
+void Connection::HandleHeldMessage() {
+  if (const auto message = std::move(held_)) Handle(message->payload, message->binary);
+}
+
+void Connection::Handle(std::string_view payload, bool binary) {
   const Now now = Now::Read();
   binary ? Touch().OnBinary(payload, now) : Touch().OnText(payload, now);
   reading_paused_ = session_.read_at() > now.steady + kShortestPause;
@@ -73,6 +82,10 @@ bool Connection::Review() {
     worker_.CountClose(session_.ended().value_or(CloseReason::kConnectionLost));
     timer_.cancel();
     return false;  // It stays marked, so it is never listed again.
+  }
+  if (held_ && session_.ended()) {
+    held_.reset();
+    ReadMessage();  // For the peer's Close.
   }
   if (reading_paused_ && now >= session_.read_at()) {
     reading_paused_ = false;

@@ -28,6 +28,9 @@ class Connection final : public WebSocket, public Recipient {
   // Returns false when the connection is over, and may be destroyed after the next flush.
   bool Review();
 
+  // Its turn has come: it handles the message that it has been holding, if it still has one.
+  void HandleHeldMessage();
+
   // Resets the connection, to free its mailbox. Safe inside a flush.
   void Shed();
 
@@ -35,6 +38,11 @@ class Connection final : public WebSocket, public Recipient {
   size_t unsent_bytes() const { return mailbox().size(); }
 
  private:
+  struct HeldMessage {
+    std::string payload;
+    bool binary;
+  };
+
   bool Admit(size_t bytes) override;
   void Deliver(std::string_view frames) override;
   void DeliverReserved(std::string_view frames) override { WriteReserved(frames); }
@@ -43,6 +51,7 @@ class Connection final : public WebSocket, public Recipient {
   void OnMessage(std::string_view payload, bool binary) override;
   void OnChange() override;
 
+  void Handle(std::string_view payload, bool binary);
   void ReviewMailbox(Time now);
   void ReviewEnd(CloseReason reason, Time now);
   Time NextDeadline(Time now) const;
@@ -51,6 +60,7 @@ class Connection final : public WebSocket, public Recipient {
   Worker& worker_;
   uint64_t number_;
   Session session_;
+  std::unique_ptr<HeldMessage> held_;  // While there is one, the socket is not read.
   Timer timer_;
   Time next_ping_;
   Time hang_up_at_ = kNever;

@@ -2,6 +2,7 @@
 
 #include "common/link_terms.h"
 #include "gateway/session/requests.h"
+#include "gateway/session/user_backlogs.h"
 
 namespace belfry {
 
@@ -9,6 +10,8 @@ void PendingMessage::AddCall(std::string_view id, const v1::Command& command) {
   calls_.push_back({command.kind_case(), command.publish().binary(), command.publish().report(),
                     static_cast<uint32_t>(replies_.size()), std::string(id), command.topic()});
   replies_.emplace_back();
+  bytes_ += UserBacklogs::kBytesPerRequest + id.size() + command.topic().size() +
+            command.publish().event().size() + command.publish().body().size();
 }
 
 v1::Commands PendingMessage::ToResend() const {

@@ -34,6 +34,8 @@ class PendingMessage {
 
   uint64_t group() const { return group_; }
   Time deadline() const { return deadline_; }
+  // What it counts for in its user's backlog.
+  size_t bytes() const { return bytes_; }
   const Calls& calls() const { return calls_; }
   bool subscribes() const {
     return std::ranges::count(calls_, v1::Command::kSubscribe, &Call::kind) > 0;
@@ -56,6 +58,7 @@ class PendingMessage {
 
   bool batch_;
   int reports_due_ = 0;
+  size_t bytes_ = 0;
   uint64_t group_;
   Time deadline_;
   Calls calls_;

@@ -107,6 +107,11 @@ Time Session::read_at() const {
   return pending_.size() >= kMaxPendingMessages && host_.linked ? kNever : quiet_until_;
 }
 
+// Each guest counts as a user.
+UserBacklogs::User Session::backlog_key() const {
+  return IsGuest(who_) ? absl::HashOf(number_) : absl::HashOf(who_.user());
+}
+
 bool Session::AdmitRequest(size_t bytes, Now now) {
   const double rate = host_.options.requests_per_second;
   if (requests_.Take(1, {rate, 2 * rate}, now.steady)) return true;
@@ -155,6 +160,7 @@ void Session::Submit(Incoming incoming, Now now) {
   if (incoming.pending.calls().empty()) return Send(incoming.pending.Reply());
   incoming.commands.set_id(incoming.pending.group());
   host_.ToBroker(number_, std::move(incoming.commands));
+  host_.backlogs.Add(backlog_key(), incoming.pending.bytes());
   pending_.push_back(std::move(incoming.pending));
   if (!host_.linked) SettleOverdue(now);
 }
@@ -250,6 +256,7 @@ void Session::SettleOverdue(Now now) {
 void Session::Complete(const v1::Results& results, Now now) {
   PendingMessage pending = std::move(pending_.front());
   pending_.pop_front();
+  host_.backlogs.Remove(backlog_key(), pending.bytes());
   std::vector<std::string> notices;
   for (int i = 0; i < results.results_size(); ++i) {
     const PendingMessage::Call& call = pending.calls()[i];
@@ -333,12 +340,18 @@ void Session::OnGap(std::string_view topic, Now now) {
                 : subscriptions_.AnnounceGap(topic, "broker_unavailable");
 }
 
+void Session::DropPending() {
+  for (const PendingMessage& pending : pending_)
+    host_.backlogs.Remove(backlog_key(), pending.bytes());
+  pending_.clear();
+  reporting_.clear();
+}
+
 void Session::Doom(Now now) {
   subscriptions_.SuspendAll();
-  reporting_.clear();
+  DropPending();
   // Spread out, so that the clients do not all come back at once.
   doomed_ = true;
-  pending_.clear();
   give_up_at_ = now.steady + milliseconds(absl::HashOf(id()) % kCloseSpread.count());
 }
 
@@ -394,8 +407,7 @@ void Session::OnTime(Now now) {
 void Session::End(CloseReason reason) {
   if (ended_) return;
   ended_ = reason;
-  pending_.clear();
-  reporting_.clear();
+  DropPending();
   subscriptions_.Clear();
   host_.Release(number_, reason);
 }

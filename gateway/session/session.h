@@ -16,6 +16,7 @@
 #include "gateway/session/pending_message.h"
 #include "gateway/session/requests.h"
 #include "gateway/session/subscriptions.h"
+#include "gateway/session/user_backlogs.h"
 
 namespace belfry {
 
@@ -39,6 +40,7 @@ struct SessionHost {
   Fanout fanout{options.mailbox_bytes};
   RpcParser parser;
   ItemQueue outgoing;
+  UserBacklogs backlogs;
   bool linked = false;
 };
 
@@ -74,6 +76,9 @@ class Session {
   // The client's next message should not be read before this. kNever while the broker is behind
   // with this socket's earlier ones, which is how a publishing client is slowed.
   Time read_at() const;
+  // For a message that has been read. If its user has too many requests unanswered, this puts the
+  // socket in line and returns true. Pass the message in when the host's backlogs release it.
+  bool WaitForTurn() { return active() && host_.backlogs.Hold(backlog_key(), number_); }
 
  private:
   // A message that is being read.
@@ -84,6 +89,7 @@ class Session {
 
   bool active() const { return !ended_ && !doomed_; }
   ConnectionId id() const { return {host_.options.boot_id, number_}; }
+  UserBacklogs::User backlog_key() const;
 
   bool AdmitRequest(size_t bytes, Now now);
   void Penalize(size_t bytes, Now now);
@@ -103,6 +109,7 @@ class Session {
   void Reconcile(const v1::Result& result, Now now);
   bool AwaitsSubscribe(std::string_view topic) const;
 
+  void DropPending();
   void Doom(Now now);
   void HoldAutomaticTopics();
   void RestoreSoon(Now now);

@@ -129,7 +129,8 @@ void Worker::Run() {
   const auto keep_running = asio::make_work_guard(io_);
   Duration last_turn{};
   while (stop_at_ == kNever || (!connections_.empty() && Clock::now() < stop_at_)) {
-    if (host_.fanout.empty() && marked_.empty() && finished_.empty()) {
+    if (host_.fanout.empty() && marked_.empty() && finished_.empty() &&
+        !host_.backlogs.releasable()) {
       const Time wake = std::min(stop_at_, incoming_.empty() ? kNever : pacer_.next_turn());
       wake == kNever ? io_.run_one() : io_.run_one_until(std::max(wake, Clock::now()));
     }
@@ -148,6 +149,10 @@ void Worker::Turn(Time now) {
   if (!incoming_.empty() && now >= pacer_.next_turn()) {
     pacer_.StartTurn(now);
     TakeIn();
+  }
+  while (const std::optional<uint64_t> number = host_.backlogs.Release()) {
+    const auto found = connections_.find(*number);
+    if (found != connections_.end()) found->second->HandleHeldMessage();
   }
   host_.fanout.Flush();
   LimitMailboxes();

@@ -25,15 +25,20 @@ execFileSync("taskset", ["-a", "-p", "-c", String(loadCpu), String(process.pid)]
 
 const certificate = () => newAuthority().issue().settings;
 
-/** Runs `measure` on a cluster and its database. PostgreSQL shares the one CPU. */
-export async function withStorage(measure) {
+/**
+ * Runs `measure` on a cluster and its database. PostgreSQL shares the one CPU. By default the
+ * gateway lets one user make all the requests that are timed.
+ */
+export async function withStorage(
+  measure,
+  { broker, gateway = { MAX_HTTP_REQUESTS_PER_SECOND: 100_000 } } = {},
+) {
   const postgres = await new Postgres({ prefix: ON_SERVER_CPU }).start();
   const cluster = new Cluster({ prefix: ON_SERVER_CPU });
   try {
     const database = await postgres.newDatabase();
-    await cluster.startBroker({ DATABASE_URL: database.url });
-    // One user makes all the requests that are timed.
-    await cluster.startGateway({ THREADS: "", MAX_HTTP_REQUESTS_PER_SECOND: 100_000 });
+    await cluster.startBroker({ DATABASE_URL: database.url, ...broker });
+    await cluster.startGateway({ THREADS: "", ...gateway });
     return await measure(cluster, database, postgres);
   } finally {
     await cluster.stop().finally(() => postgres.remove());

@@ -24,7 +24,10 @@ class DownlinksTest : public testing::Test {
     for (int i = 0; i < count; ++i) links_.Tick();
   }
 
-  Downlinks links_;
+  std::vector<std::string> throttling_;
+  Downlinks links_{[this](const std::string& user, bool throttled) {
+    throttling_.push_back((throttled ? "+" : "-") + user);
+  }};
 };
 
 TEST_F(DownlinksTest, SendsOneWindowAheadOfCredit) {
@@ -34,6 +37,35 @@ TEST_F(DownlinksTest, SendsOneWindowAheadOfCredit) {
   EXPECT_FALSE(links_.Take(1));
   Credit("weight: 1");
   EXPECT_TRUE(links_.Take(1));
+}
+
+TEST_F(DownlinksTest, UserIsThrottledUntilTheirOwnWorkIsCredited) {
+  Queue(1000);
+  {
+    const Downlinks::Charge charge(links_, "eve");
+    Queue(UserShares::kShare);
+  }
+  Queue(1000);
+  EXPECT_TRUE(links_.Throttled("eve"));
+  EXPECT_FALSE(links_.Throttled("ada"));
+  EXPECT_FALSE(links_.congested());
+  links_.Take(1);
+  Credit("weight: 1000");
+  EXPECT_TRUE(links_.Throttled("eve"));
+  Credit("weight: " + std::to_string(UserShares::kShare));
+  EXPECT_THAT(throttling_, testing::ElementsAre("+eve", "-eve"));
+}
+
+TEST_F(DownlinksTest, LinkThatStallsOrEndsThrottlesNobody) {
+  links_.Add(2, kWindow, [] {});
+  const Downlinks::Charge charge(links_, "eve");
+  Queue(UserShares::kShare);
+  links_.Send(2, std::string(UserShares::kShare, 'x'), 0);
+  links_.Remove(2);
+  EXPECT_TRUE(links_.Throttled("eve"));
+  Ticks(Downlinks::kStallTicks);
+  Queue(UserShares::kShare);
+  EXPECT_THAT(throttling_, testing::ElementsAre("+eve", "-eve"));
 }
 
 TEST_F(DownlinksTest, WideFanOutCongestsWithFewBytes) {

@@ -149,6 +149,36 @@ TEST_F(PermitsTest, StreamOfChangesDoesNotStarveASubscribe) {
   EXPECT_EQ(returned_, 2);
 }
 
+TEST_F(PermitsTest, RevokeDoesNotWaitForARecheckOfEverything) {
+  std::vector<Permits::Handle> crowd;
+  crowd.reserve(2000);
+  for (int i = 0; i < 2000; ++i) crowd.push_back(Live(std::to_string(i), Through(GrantFact(i))));
+  permits_.Recheck({Fact::Scope("", "").Gone()});
+  time_.Pass();
+  int calls = 0;
+  for (Change(GrantFact(1234).Gone()); returned_ == 0; ++calls) Answer(Permission());
+  EXPECT_FALSE(crowd[1234]->read());
+  EXPECT_LE(calls, Authorizer::kMaxCalls + 1);
+}
+
+TEST_F(PermitsTest, SlowQuestionsAreAskedAgainApartFromTheRest) {
+  std::vector<Permits::Handle> deep;
+  deep.reserve(50);
+  for (int i = 0; i < 50; ++i) deep.push_back(Ask("deep", std::to_string(i)));
+  Answer(Permission{.needs_slow_check = true});
+  ASSERT_THAT(authorizer_.calls, SizeIs(1));
+  EXPECT_THAT(authorizer_.calls[0].questions, SizeIs(Authorizer::kMaxSlowBatch));
+  EXPECT_TRUE(authorizer_.calls[0].questions[0].slow);
+  EXPECT_THAT(answers_, IsEmpty());
+
+  const auto ada = Ask("ada");
+  Answer(Through(GrantFact(1)), 1);
+  EXPECT_TRUE(ada->read());
+  while (!authorizer_.calls.empty()) Answer(Through(GrantFact(2)));
+  EXPECT_THAT(answers_, SizeIs(51));
+  EXPECT_TRUE(deep.back()->read());
+}
+
 TEST_F(PermitsTest, GrantExpiresOnTimeUnlessAnotherPathAppears) {
   const Permission brief = Through(GrantFact(1), At(60s).wall);
   const auto ada = Live("ada", brief);

@@ -20,10 +20,12 @@ export class History {
   publications = [];
   /** {user, topic, from, until}: from a revoke's answer until the next grant was sent. */
   bans = [];
-  /** {user, key, began, acked} */
+  /** {user, key, began, acked, lost}. It is `lost` if a rewind may have taken it. */
   notifications = [];
   /** {user, opened, ended, frames: [{at, kind, topic, stream, n}]} */
   sockets = [];
+  /** {at}: when the database went back in time. */
+  rewinds = [];
   /** Filled in at the end: each user's {rows, badge}, and the last Stats. */
   inboxes = {};
   stats;
@@ -32,6 +34,19 @@ export class History {
   /** Without `keep`, it forgets at once, and only counts. */
   constructor({ keep = true } = {}) {
     this.add = (list, entry) => (keep ? list.push(entry) : (list.added = (list.added ?? 0) + 1));
+  }
+
+  /** The database has just lost what it had committed since `from`. */
+  rewind(from) {
+    const at = this.now();
+    this.rewinds.push({ at });
+    for (const ban of this.bans) if (ban.from > from) ban.until = Math.min(ban.until, at);
+    for (const sent of this.notifications) if (sent.acked > from) sent.lost = true;
+  }
+
+  /** Whether a call that began at `began`, and has succeeded, may have been lost all the same. */
+  spansRewind(began) {
+    return began < this.rewinds.at(-1)?.at;
   }
 
   now() {
@@ -114,21 +129,23 @@ export class Actors {
   async #grantAndRevoke(pick, user) {
     const { history } = this;
     const bans = new Map();
+    const inForce = (topic) => bans.get(topic)?.until === Infinity;
     // A grant that failed may yet be committed, after a later revoke.
     const doubted = new Map();
     for (; this.#running; await sleep(pick([50, 200, 500]))) {
       const topic = pick(FOLDERS);
       const access = accessOf({ backend: this.#backend(pick) });
       if (pick([true, true, false])) {
-        if (bans.has(topic)) bans.get(topic).until = history.now();
+        if (inForce(topic)) bans.get(topic).until = history.now();
         bans.delete(topic);
         const granted = await worked(access.grant(topic, `user:${user}`, { silent: true }));
         if (!granted) doubted.set(topic, history.now() + 10_000);
         continue;
       }
-      const certain = !(history.now() < doubted.get(topic));
+      const began = history.now();
+      const certain = !(began < doubted.get(topic));
       if (!(await worked(access.revoke(topic, `user:${user}`)))) continue;
-      if (!certain || bans.has(topic)) continue;
+      if (!certain || inForce(topic) || history.spansRewind(began)) continue;
       bans.set(topic, { user, topic, from: history.now(), until: Infinity });
       history.add(history.bans, bans.get(topic));
     }
@@ -145,11 +162,13 @@ export class Actors {
         const sql = "SELECT belfry.notify($1, 'test', $2)";
         if (await worked(this.world.database.sql(sql, [user, { key }])))
           entry.acked = history.now();
+        entry.lost ||= history.spansRewind(entry.began);
         continue;
       }
       const request = notice(user, { key }, { idempotency_key: key });
       const send = () => worked(this.#backend(pick).call("Inbox.Notify", request));
       while (this.#running && !entry.acked) if (await send()) entry.acked = history.now();
+      entry.lost ||= history.spansRewind(entry.began);
       if (pick(range(10)) === 0) await send();
     }
   }

@@ -32,10 +32,18 @@ export const BUGS = [
   {
     rule: "delivered after a revoke",
     file: "broker/cluster/removal_log.cc",
-    good: "const bool applied = number && *number <= least;",
-    bad: "const bool applied = number.has_value();",
+    good: "const bool applied = read_back && std::ranges::all_of(others_, has_applied);",
+    bad: "const bool applied = read_back;",
     brokers: 3,
     only: "NATS",
+  },
+  {
+    rule: "rewound in silence",
+    file: "broker/db/lease.cc",
+    good: "losses_counter_.Increment();\n  hooks_.waiting(",
+    bad: "void(",
+    brokers: 3,
+    only: "rewind",
   },
   {
     rule: "delivered outside a subscription",
@@ -72,7 +80,7 @@ export const BUGS = [
   {
     rule: "registry not empty",
     file: "broker/bus/hub.cc",
-    good: "Close(id, item->close().reason());",
+    good: "Close(id, reason);\n        parts_",
     bad: "if (id.number % 5 != 0) $&",
     only: "PostgreSQL",
   },

@@ -38,7 +38,7 @@ function summarize({ faults, publications, bans, notifications, sockets }) {
   };
 }
 
-/** Resolves to {violations, counts, history, logs}. `only` matches the names of the parts to break. */
+/** Resolves to {violations, counts, history, logs}. `only` is as for inflict. */
 export async function campaign({ seed, brokers, faults, only = "" }) {
   const world = await World.start({ brokers });
   try {
@@ -56,7 +56,7 @@ export async function campaign({ seed, brokers, faults, only = "" }) {
     await sleep(3000);
     await actors.hangUp();
 
-    const { backend } = world.brokers[0].process;
+    const { backend } = world;
     for (const user of USERS) history.inboxes[user] = await readInbox(backend, user);
     for (let tries = 0; tries < 100 && history.stats?.connections !== 0; tries++) {
       history.stats = await sleep(50).then(() => world.whole());

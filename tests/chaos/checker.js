@@ -82,13 +82,22 @@ function* checkPokes({ user, opened, survived, frames }, notifications) {
   if (!frames.some((it) => it.topic === topic && it.at > last.began)) yield ["poke lost", last];
 }
 
+/** A socket that was open through a rewind, and to the end, has been told to refetch its inbox. */
+function* checkRewinds({ user, opened, survived, frames }, rewinds) {
+  const last = rewinds.at(-1);
+  if (!survived || !last || last.at < opened) return;
+  const topic = `user:${user}:notifications`;
+  const tells = (frame) => frame.kind === "gap" && frame.topic === topic && frame.at > last.at;
+  if (!frames.some(tells)) yield ["rewound in silence", last];
+}
+
 function* checkInboxes({ notifications, inboxes }) {
   for (const [user, { rows, badge }] of Object.entries(inboxes)) {
     const stored = groupBy(rows, ({ key }) => key);
     for (const sent of notifications.filter((it) => it.user === user)) {
       const copies = stored.get(sent.key)?.length ?? 0;
       if (copies > 1) yield ["notification doubled", sent];
-      if (copies === 0 && sent.acked) yield ["notification lost", sent];
+      if (copies === 0 && sent.acked && !sent.lost) yield ["notification lost", sent];
     }
     const unread = rows.filter(({ read }) => !read).length;
     if (badge !== unread) yield ["badge wrong", { user, badge, unread }];
@@ -109,6 +118,7 @@ export function check(history) {
       ...spans.flatMap((span) => [...checkLoss(span, byTopic.get(span.topic) ?? [])]),
       ...checkBans(socket, bans, byName),
       ...checkPokes(socket, history.notifications),
+      ...checkRewinds(socket, history.rewinds),
     ];
     for (const [rule, what] of own) found.push([rule, { user: socket.user, ...what }]);
   }

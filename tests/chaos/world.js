@@ -21,6 +21,13 @@ class Part {
     return this;
   }
 
+  /** A broker exits when another has taken over. This starts it again, as its supervisor would. */
+  async revive() {
+    if (!/^belfry-broker: another broker has taken over/m.test(this.process.log)) return;
+    await this.kill();
+    await this.start();
+  }
+
   kill() {
     return this.process.kill();
   }
@@ -36,11 +43,15 @@ export class World {
   gateways = [];
   #closers = [];
 
-  /** With more than one broker, it has NATS. */
+  /** With more than one broker, it has NATS. A lone one has a spare, which waits for its lease. */
   static async start({ brokers, gateways = 2 }) {
     const world = new World();
     await world.#startStores(brokers > 1);
     for (let i = 0; i < brokers; i++) await world.#addBroker(`broker ${i}`);
+    if (brokers === 1) {
+      await world.brokers[0].process.logged(/and serving/);
+      await world.#addBroker("spare broker");
+    }
     for (let i = 0; i < gateways; i++) await world.#addGateway(`gateway ${i}`);
     await world.whole();
     return world;
@@ -65,7 +76,15 @@ export class World {
     };
     this.#closers.push(() => postgres.remove());
     this.database = await postgres.newDatabase();
-    this.databaseAddress = `${postgres.host}:${postgres.port}`;
+    this.databaseAddress = postgres.address;
+    let standby;
+    const newStandby = async () => {
+      await standby?.remove();
+      standby = await postgres.standby({ after: (close) => this.#closers.push(close) });
+      await (await standby.connect()).query("SELECT pg_wal_replay_pause()");
+      return standby;
+    };
+    Object.assign(this.postgres, { server: postgres, url: this.database.url, newStandby });
     if (!joined) return;
     const nats = new Nats();
     this.nats = await new Part("NATS", async () => (await nats.start()).server).start();
@@ -105,13 +124,19 @@ export class World {
     this.gateways.push(await gateway.start());
   }
 
-  /** Resolves to Stats, once every broker has all the others and every gateway is linked. */
+  /**
+   * Resolves to Stats, once every broker has all the others and every gateway is linked. It sets
+   * `backend` to that of a broker which serves.
+   */
   whole() {
     let all;
     const check = async () => {
+      for (const broker of this.brokers) await broker.revive();
       const asked = this.brokers.map(({ process }) => process.backend.call("Stats").catch(String));
       all = await Promise.all(asked);
-      return all.every((it) => !it.partial && it.gateways === this.gateways.length) && all[0];
+      const serving = all.filter((it) => !it.partial && it.gateways === this.gateways.length);
+      this.backend = this.brokers[all.indexOf(serving[0])]?.process.backend;
+      return serving.length === (this.nats ? all.length : 1) && serving[0];
     };
     return eventually(check, () => `the installation to be whole: ${JSON.stringify(all)}`, 40_000);
   }

@@ -222,7 +222,11 @@ test("the log holds only removals, and only until all have applied them", async 
   await access.grant(folder, "user:ada");
   await access.add("staff", "user:ada");
   await access.revoke(folder, "user:ada");
-  assert.deepEqual(await fleet.database.sql("TABLE belfry.last_removal"), [{ number: 1 }]);
+  // The one removal has none before it.
+  assert.deepEqual(
+    await fleet.database.sql("SELECT previous, number > 0 AS used FROM belfry.last_removal"),
+    [{ previous: 0, used: true }],
+  );
   const empty = async () => (await fleet.database.sql("TABLE belfry.removals")).length === 0;
   await eventually(empty, "the log to be pruned", 25_000);
 });

@@ -1,13 +1,17 @@
 // The broker and PostgreSQL: migrations, the lease, outages and PgBouncer.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { accessOf, expectEvicted, expectUndisturbed, startStored } from "../support/access.js";
 import { Status } from "../support/backend.js";
 import { API_KEY, Cluster, failedStart, token } from "../support/cluster.js";
+import { Fleet } from "../support/fleet.js";
+import { inboxOf, notify } from "../support/inbox.js";
 import { DATABASE_PASSWORD, Postgres } from "../support/postgres.js";
-import { eventually } from "../support/process.js";
+import { ROOT, eventually } from "../support/process.js";
 import { Relay } from "../support/relay.js";
 import { range } from "../support/traffic.js";
 
@@ -27,7 +31,8 @@ async function startRelayed(t) {
   const database = await postgres.newDatabase();
   const relay = await Relay.start(t, `${postgres.host}:${postgres.port}`);
   const DATABASE_URL = `${postgres.url(database.name, relay)}?sslmode=disable`;
-  return { database, relay, cluster: await Cluster.start(t, { broker: { DATABASE_URL } }) };
+  const broker = { DATABASE_URL, LEASE_SECONDS: 60 };
+  return { database, relay, cluster: await Cluster.start(t, { broker }) };
 }
 
 test("of brokers that start together one serves, and the rest say why they wait", async (t) => {
@@ -83,6 +88,8 @@ test("a database that can never work ends the start, naming the cause", async (t
     [postgres.url("postgres").replace("password", "p@ssword"), /%40/],
     [postgres.url("postgres").replace("password", "p/ssword"), /%2F/],
     [postgres.url("postgres").replace("postgres:", "mysql:"), /not a URL/],
+    [`${postgres.url("postgres")}?sslmode=disable&pgbouncer=true`, /parameter "pgbouncer"/],
+    [postgres.url("postgres").replace("password", "p/a?ssword"), /%2F/],
   ]) {
     const log = await failedStart("broker", { DATABASE_URL: url });
     assert.match(log.trim().split("\n").at(-1), /^belfry-broker: BELFRY_DATABASE_URL: /);
@@ -91,9 +98,9 @@ test("a database that can never work ends the start, naming the cause", async (t
   }
 });
 
-test("while the database is down the bus delivers, and what needs it says so", async (t) => {
+test("within its lease the bus outlasts the database, and what needs that says so", async (t) => {
   const own = await Postgres.own(t);
-  const cluster = await startStored(t, own);
+  const cluster = await startStored(t, own, { broker: { LEASE_SECONDS: 60 } });
   const access = accessOf(cluster);
   const topic = await access.put({ owner: "ada" });
   const ada = await cluster.connect({ gaps: true, topics: [topic] });
@@ -114,10 +121,11 @@ test("while the database is down the bus delivers, and what needs it says so", a
   assert.deepEqual(await Promise.all([cluster, late].map(ready)), [true, false]);
 
   await own.start();
+  await cluster.broker.logged(/the database is back/);
+  await expectUndisturbed(cluster, ada, topic);
   await access.put({ resource: topic });
   await expectEvicted(cluster, ada, topic);
   await eventually(() => ready(late), "a broker that started during the outage");
-  await cluster.broker.logged(/the database is back/);
   assert.equal(await ready(standby), false);
 });
 
@@ -173,6 +181,79 @@ test("it works through PgBouncer's transaction mode, whatever the defaults", asy
       await expectEvicted(cluster, client, topic);
     }),
   );
+});
+
+test("under a publication of all tables, brokers start and everything can be changed", async (t) => {
+  const own = await Postgres.own(t, { flags: ["-c", "wal_level=logical"] });
+  const { url, sql } = await own.newDatabase();
+  await sql("CREATE PUBLICATION everything FOR ALL TABLES");
+  const fleet = await Fleet.start(t, own, { size: 2, settings: { DATABASE_URL: url } });
+  const access = accessOf(fleet);
+  const topic = await access.put();
+  await access.grant(topic, "user:ada", { silent: true });
+  const ada = await fleet.connect({ gateway: fleet.brokers[1].gateway, topics: [topic] });
+  await access.revoke(topic, "user:ada");
+  await expectEvicted(fleet, ada, topic);
+  await sql("SELECT belfry.notify('ada', 'k'), belfry.publish('server:status', 'e')");
+  await eventually(async () => (await sql("TABLE belfry.outbox")).length === 0, "the outbox");
+
+  const tables = await sql("SELECT tablename FROM pg_tables WHERE schemaname = 'belfry'");
+  for (const { tablename } of tables) await sql(`DELETE FROM belfry.${tablename} WHERE false`);
+});
+
+test("a broker waits for a free connection, and makes do with few", async (t) => {
+  const { name, sql } = await postgres.newDatabase();
+  await sql(`CREATE ROLE few LOGIN PASSWORD '${DATABASE_PASSWORD}' CONNECTION LIMIT 0`);
+  await sql(`ALTER DATABASE ${name} OWNER TO few`);
+  const cluster = await startUnready(t, postgres.url(name, { user: "few" }));
+  await cluster.broker.logged(/not ready: .*too many connections/);
+  await sql("ALTER ROLE few CONNECTION LIMIT 2");
+  await eventually(() => ready(cluster), "the broker to start");
+  await Promise.all(range(40, () => accessOf(cluster).put()));
+});
+
+test("with DATABASE_MAX_CONNECTIONS=5, slow work leaves room for the rest", async (t) => {
+  const fleet = await Fleet.start(t, postgres, {
+    size: 1,
+    settings: { DATABASE_MAX_CONNECTIONS: 5 },
+  });
+  const access = accessOf(fleet);
+  const [topic, locked] = [await access.put(), await access.put()];
+  await access.add("staff", "user:bob");
+  await notify(fleet, "bob");
+  const locker = await postgres.connect(fleet.database.url);
+  await locker.query("BEGIN; SELECT FROM belfry.inboxes FOR UPDATE");
+  await locker.query("SELECT FROM belfry.resources WHERE resource = $1 FOR UPDATE", [locked]);
+  const blocked = range(3, () => [
+    access.call("DeleteResource", { resource: locked }),
+    notify(fleet, "bob"),
+    notify(fleet, [], {}, { groups: ["staff"] }),
+    fleet.backend.call("Inbox.MarkAllRead", { user: "bob" }),
+  ]).flat();
+
+  await access.grant(topic, "user:ada");
+  const ada = await fleet.connect({ topics: [topic] });
+  await access.revoke(topic, "user:ada");
+  await expectEvicted(fleet, ada, topic);
+  assert.equal(await (await inboxOf(fleet)).unread(), 1);
+  const open = await fleet.database.sql(`
+    SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'belfry'`);
+  assert.ok(open.length <= 5, `${open.length} connections`);
+  await locker.query("COMMIT");
+  await Promise.all(blocked);
+  assert.match(await failedStart("broker", { DATABASE_MAX_CONNECTIONS: 4 }), /from 5 to/);
+});
+
+test("the schema is not migrated while a broker of schema 5 holds a lease", async (t) => {
+  const { url, sql } = await postgres.newDatabase();
+  const dumps = [4, 5].flatMap((n) => ["-f", join(ROOT, `tests/fixtures/schema-${n}.sql`)]);
+  execFileSync("psql", ["-qX", "-v", "ON_ERROR_STOP=1", ...dumps, url]);
+  await sql("UPDATE belfry.lease SET expires_at = now() + interval '1 hour'");
+  const cluster = await startUnready(t, url);
+  await cluster.broker.logged(/"killed", of an older release, holds/);
+  assert.deepEqual(await sql("SELECT max(version) FROM belfry.migrations"), [{ max: 5 }]);
+  await sql("UPDATE belfry.lease SET expires_at = now()");
+  await eventually(() => ready(cluster), "the migration");
 });
 
 test("grants and Disconnect's cut-off outlive the broker", async (t) => {

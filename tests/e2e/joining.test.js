@@ -123,11 +123,11 @@ test("brokers that do not match wait for each other, and say why", async (t) => 
   await waits({}, /which has no NATS_URL/);
 });
 
-test("a gateway that does not know this mode is refused", async (t) => {
+test("a gateway of an older release is refused", async (t) => {
   const fleet = await Fleet.start(t, postgres, { size: 1, pinned: false });
   fleet.broker = fleet.brokers[0];
   const link = fleet.newBackend("test-gateway-key").stream("Link.Connect");
-  await assert.rejects(link.send({ items: [{ hello: { protocol: 1 } }] }), {
+  await assert.rejects(link.send({ items: [{ hello: { protocol: 1, features: ["joined"] } }] }), {
     code: Status.FAILED_PRECONDITION,
     details: /needs a newer gateway/,
   });

@@ -156,7 +156,7 @@ export class Cluster {
     const link = this.newBackend(GATEWAY_KEY).stream("Link.Connect");
     const hello = {
       protocol: 1,
-      features: ["joined"],
+      features: ["joined", "user_limits"],
       boot_id: 1,
       window: 1 << 20,
       max_connections_per_user: 9,

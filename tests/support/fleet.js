@@ -14,11 +14,12 @@ export class Fleet extends Cluster {
   /**
    * Without `nats`, it has a server of its own. With `relays`, each broker's `natsPath` and
    * `databasePath` can be cut. Each `gateway` links to its broker alone, unless `pinned` is false.
+   * Unless they are `joined`, the brokers have no NATS_URL.
    */
   static async start(
     t,
     postgres,
-    { size = 3, pinned = true, settings, gateway, relays, nats } = {},
+    { size = 3, pinned = true, settings, gateway, relays, nats, joined = true } = {},
   ) {
     const fleet = new Fleet({ alone: true });
     // The test's later hooks would not run if the fleet's checks failed.
@@ -30,7 +31,7 @@ export class Fleet extends Cluster {
     fleet.settings = {
       ...NAMESPACES,
       DATABASE_URL: database.url,
-      NATS_URL: fleet.nats.url,
+      NATS_URL: joined ? fleet.nats.url : "",
       ...settings,
     };
     for (let i = 0; i < size; i++) {
@@ -39,7 +40,7 @@ export class Fleet extends Cluster {
       if (relays) {
         paths.natsPath = await Relay.start(scope, fleet.nats.address);
         paths.databasePath = await Relay.start(scope, `${postgres.host}:${postgres.port}`);
-        own.NATS_URL = fleet.nats.url.replace(fleet.nats.address, paths.natsPath.address);
+        own.NATS_URL = fleet.settings.NATS_URL.replace(fleet.nats.address, paths.natsPath.address);
         own.DATABASE_URL = postgres.url(database.name, paths.databasePath);
       }
       const broker = Object.assign(await fleet.join(own), paths);

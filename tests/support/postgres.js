@@ -1,14 +1,21 @@
 // A private PostgreSQL on loopback, and databases in it.
 
+import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { chmodSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
+import { promisify } from "node:util";
 import pg from "pg";
 import { Process, ROOT, eventually, loopbackHost } from "./process.js";
 
 export const DATABASE_PASSWORD = `test-db-password-${randomBytes(8).toString("hex")}`;
+
+/** The folder of the server's programs, as in scripts/postgres. */
+export const POSTGRES_BIN = process.env.POSTGRES_BIN ?? "/usr/lib/postgresql/15/bin";
+
+const run = promisify(execFile);
 
 pg.types.setTypeParser(pg.types.builtins.INT8, Number);
 
@@ -34,16 +41,46 @@ export class Postgres {
   }
 
   /** A server that one test may stop and kill. */
-  static own(t) {
-    const server = new Postgres();
+  static own(t, options) {
+    const server = new Postgres(options);
     t.after(() => server.remove());
     return server.start();
   }
 
   async start() {
     this.server = new Process(this.#command, { PGPASSWORD: DATABASE_PASSWORD });
-    await this.server.logged(/ready to accept connections/, 60_000);
+    await this.server.logged(/ready to accept (read.only )?connections/, 60_000);
     return this;
+  }
+
+  get address() {
+    return `${this.host}:${this.port}`;
+  }
+
+  /** Copies the running server's files into `folder`, as `data`. */
+  async #backUp(folder, flags = []) {
+    const data = join(folder, "data");
+    const options = ["--dbname", this.url("postgres"), "--checkpoint=fast", "--no-sync", ...flags];
+    await run(join(POSTGRES_BIN, "pg_basebackup"), ["--pgdata", data, ...options]);
+    if (process.getuid() === 0) await run("chown", ["-R", "postgres:", folder]);
+  }
+
+  /** An asynchronous standby of this server. */
+  async standby(t) {
+    const standby = new Postgres();
+    t.after(() => standby.remove());
+    await this.#backUp(standby.#folder, ["--write-recovery-conf"]);
+    return standby.start();
+  }
+
+  /** Takes a copy of the files. The result puts it back, and must be called while it is stopped. */
+  async snapshot() {
+    const copy = mkdtempSync(join(this.#folder, "copy-"));
+    await this.#backUp(copy);
+    return () => {
+      rmSync(join(this.#folder, "data"), { recursive: true });
+      renameSync(join(copy, "data"), join(this.#folder, "data"));
+    };
   }
 
   stop() {
@@ -69,7 +106,7 @@ export class Postgres {
     rmSync(this.#folder, { recursive: true, force: true });
   }
 
-  url(name, { address = `${this.host}:${this.port}`, user = "belfry" } = {}) {
+  url(name, { address = this.address, user = "belfry" } = {}) {
     return `postgres://${user}:${DATABASE_PASSWORD}@${address}/${name}`;
   }
 
@@ -95,7 +132,8 @@ export class Postgres {
   }
 
   /** PgBouncer in transaction mode, with fewer connections than a broker opens. Gives its address. */
-  async pooler(t, users = ["belfry"]) {
+  async pooler(t, users = ["belfry"], server = this.address) {
+    const [host, port] = server.split(":");
     const folder = mkdtempSync(join(tmpdir(), "belfry-pgbouncer-"));
     chmodSync(folder, 0o755);
     writeFileSync(
@@ -104,10 +142,11 @@ export class Postgres {
     );
     writeFileSync(
       join(folder, "ini"),
-      `[databases]\n* = host=${this.host} port=${this.port}\n[pgbouncer]\n` +
+      `[databases]\n* = host=${host} port=${port}\n[pgbouncer]\n` +
         `listen_addr = ${this.host}\nlisten_port = 16432\nunix_socket_dir =\n` +
         `auth_type = scram-sha-256\nauth_file = ${folder}/users\n` +
-        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
+        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n" +
+        "server_login_retry = 0\n",
     );
     const asUser = process.getuid() === 0 ? ["-u", "postgres"] : [];
     const pooler = new Process(["/usr/sbin/pgbouncer", ...asUser, join(folder, "ini")]);

@@ -6,13 +6,14 @@ import net from "node:net";
 export class Relay {
   #sockets = new Set();
   #state = "open";
+  /** Where new connections go. */
+  target;
   /** Sees what clients send. If it returns true, that still goes through, and the client is cut. */
   cutAfter = () => false;
 
   static async start(t, target) {
-    const relay = new Relay();
-    const [host, port] = target.split(":");
-    const server = net.createServer((near) => relay.#join(near, host, Number(port)));
+    const relay = Object.assign(new Relay(), { target });
+    const server = net.createServer((near) => relay.#join(near));
     await once(server.listen(0, "127.0.0.1"), "listening");
     relay.address = `127.0.0.1:${server.address().port}`;
     t.after(() => {
@@ -22,9 +23,10 @@ export class Relay {
     return relay;
   }
 
-  #join(near, host, port) {
+  #join(near) {
     if (this.#state === "cut") return near.destroy();
-    const far = net.connect(port, host);
+    const [host, port] = this.target.split(":");
+    const far = net.connect(Number(port), host);
     for (const [from, to] of [
       [near, far],
       [far, near],

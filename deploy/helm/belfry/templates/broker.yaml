@@ -43,9 +43,9 @@ apiVersion: apps/v1
 kind: Deployment
 {{- if $nats.enabled }}
 metadata:
-  # Brokers with other namespaces wait for the old ones to end, which a rolling update never would.
-  # Under a new name, they replace them all at once.
-  name: {{ include "belfry.name" $who }}-{{ sha256sum $namespaces | trunc 6 }}
+  # Brokers with other namespaces, or a schema that the old ones cannot share, wait for those to end,
+  # which a rolling update never would. Under a new name, they replace them all at once.
+  name: {{ include "belfry.name" $who }}-{{ print "schema 6 " $namespaces | sha256sum | trunc 6 }}
   labels: {{- include "belfry.selector" $who | nindent 4 }}
 spec:
   replicas: {{ $nats.brokers }}

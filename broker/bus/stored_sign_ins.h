@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "belfry/v1/link.pb.h"
+#include "broker/db/database.h"
+
+namespace belfry {
+
+// What other brokers, and this one after a restart, must know of a sign-in before it is let in: its
+// DPoP proof, and the iat of a postdated token. Whatever arrives during one commit shares the next.
+class StoredSignIns {
+ public:
+  using Done = std::function<void(v1::Refusal)>;
+
+  // A broker that works `alone` goes by its own memory while the database is down.
+  StoredSignIns(ConnectionPool& pool, bool alone)
+      : alone_(alone), database_(pool, WorkClass::kShort, 1) {}
+
+  // `proof` may be empty, and `postdated` null. One broker must not pass the same proof twice.
+  void Store(const v1::Proof& proof, const v1::Principal* postdated, Done done);
+  // Drops those who wait.
+  void Clear() { waiting_.clear(); }
+
+ private:
+  struct SignIn {
+    std::string digest;  // Empty without a proof.
+    Done done;
+  };
+
+  void Pump();
+
+  const bool alone_;
+  bool failing_ = false;
+  std::vector<SignIn> waiting_;
+  absl::btree_map<std::string, absl::Time> postdated_;  // Of those waiting: the latest iat by user.
+  bool busy_ = false;
+  Database database_;
+};
+
+}  // namespace belfry

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "broker/bus/replicator.h"
+
+namespace belfry {
+
+// How far a broker has applied the log of removals. They need not finish in order, so that a revoke
+// does not wait behind a recheck of everything.
+struct LogProgress {
+  uint64_t through = 0;                  // It has read the log up to this number.
+  absl::btree_set<uint64_t> unfinished;  // Of those, the ones whose checks are under way.
+
+  bool Covers(LogRange range) const {
+    return range.last <= through &&
+           unfinished.lower_bound(range.first) == unfinished.upper_bound(range.last);
+  }
+
+  // Adds another report by the same broker, which may be older or newer.
+  void Merge(const LogProgress& other) {
+    absl::erase_if(unfinished, [&](uint64_t number) { return other.Covers({number, number}); });
+    unfinished.insert(other.unfinished.upper_bound(through), other.unfinished.end());
+    through = std::max(through, other.through);
+  }
+
+  // A report with at most `limit` unfinished numbers, which claims no more than this one.
+  LogProgress Abridged(size_t limit) const {
+    LogProgress report{through};
+    for (const uint64_t number : unfinished) {
+      if (report.unfinished.size() == limit) return {number - 1, std::move(report.unfinished)};
+      report.unfinished.insert(number);
+    }
+    return report;
+  }
+};
+
+}  // namespace belfry

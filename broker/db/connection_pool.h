@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "broker/db/transaction.h"
+#include "common/clock.h"
+#include "common/metrics.h"
+#include "common/thread_pool.h"
+
+namespace belfry {
+
+class Loop;
+
+// How long a kind of work may keep a connection. Each class leaves one more connection free for
+// the classes before it, so slow work can never take the whole pool.
+enum class WorkClass : uint8_t {
+  kUrgent,  // Permission checks, and removals of access.
+  kShort,   // A few rows.
+  kBatch,   // Many rows at a time. It waits for locks, since starting again would cost too much.
+  kLong,    // As many rows as the caller asks for. It waits for locks too.
+};
+
+// Connections to one database, each on a thread, shared by any number of queues of transactions.
+// Use it from the loop. connection_pool.cc opens with the rules.
+class ConnectionPool {
+ public:
+  static constexpr size_t kMaxWaiting = 10'000;  // In one queue.
+
+  using Done = std::function<void(const absl::Status&)>;
+  struct Queue;
+
+  ConnectionPool(std::string url, size_t connections, Loop& loop, Metrics& metrics);
+  ~ConnectionPool();
+
+  // The queue uses at most `max_connections` at a time, and lasts as long as the pool.
+  Queue& AddQueue(WorkClass work_class, size_t max_connections);
+  // As Database::Run.
+  void Submit(Queue& queue, TransactionKind kind, Transaction::Work work, Done done);
+
+  // These two are for when the loop has stopped.
+
+  // Abandons what is under way, drops what waits, and closes the connections.
+  void Stop();
+  // Runs a write on the calling thread, on a connection of its own.
+  absl::Status RunNow(const Transaction::Work& work) const;
+
+  const std::string& url() const { return url_; }
+
+ private:
+  struct Job;
+  using JobPtr = std::shared_ptr<Job>;
+
+  struct Worker {
+    ThreadPool<DbConnection> thread{1};
+    bool connected = false;
+  };
+
+  void Enqueue(Queue& queue, const JobPtr& job);
+  bool MayStart(const Queue& queue) const;
+  void Dispatch();
+  void Start(Queue& queue, Worker& worker);
+  void OnEnd(Queue& queue, Worker& worker, const JobPtr& job, bool connected);
+  void Finish(const JobPtr& job, const absl::Status& status);
+  void Settle(const JobPtr& doubted);
+  void ExpireWaiting();
+
+  const std::string url_;
+  Loop& loop_;
+  Outcomes times_;
+  std::list<Queue> queues_;
+  Queue& lock_retries_;
+  std::list<Worker> workers_;
+  std::deque<Worker*> idle_;  // Those with a connection come last, and are used first.
+  std::array<size_t, static_cast<size_t>(WorkClass::kLong) + 1> running_{};  // By class.
+  Time open_none_until_;  // The server has had no connection to spare.
+  bool expiry_due_ = false;
+};
+
+}  // namespace belfry
