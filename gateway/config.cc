@@ -100,7 +100,9 @@ std::span<const Setting> GatewayConfig::Table() {
       {"JWT_AUDIENCE", "", "A list. Every token's aud must name one. Required with JWKS_URL."},
       {"JWT_ROLE_CLAIM", "role",
        "A literal key, or a JSON Pointer if it starts with /. Its value is a string or a list."},
-      {"ADMIN_ROLES", "admin", "A list of the roles that operate the whole installation."},
+      {"ADMIN_ROLES", "",
+       "A list of the roles that operate the whole installation, and may watch every user connect. "
+       "Never name a role that customers have."},
       {"AUTH_COOKIE", "", "A cookie that may carry the token to the HTTP routes."},
       {"CSRF_COOKIE", "", "The cookie that X-CSRF-Token must repeat. Both or neither."},
       {"ALLOWED_ORIGINS", "",

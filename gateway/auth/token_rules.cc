@@ -56,6 +56,11 @@ absl::StatusOr<v1::Principal> TokenRules::Read(const json::value& claims, absl::
   const json::value* roles = role_claim.starts_with('/') ? claims.find_pointer(role_claim, error)
                                                          : object.if_contains(role_claim);
   if (Names(roles, {"anonymous"})) return Refused("the token has the role anonymous");
+  // Supabase gives a visitor who has not signed up the role `authenticated`, and this claim.
+  if (const json::value* flag = object.if_contains("is_anonymous");
+      flag != nullptr && *flag == true) {
+    return Refused("the token has is_anonymous: true");
+  }
 
   v1::Principal who;
   who.set_user(CanonicalId(user));

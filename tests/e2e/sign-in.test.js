@@ -86,6 +86,7 @@ test("bad tokens get 401 and the cause, on both routes", async (t) => {
     [await token({ sub: "\ud800" }), /claims/],
     [await token({ role: "anonymous" }), /anonymous/],
     [await token({ role: ["admin", "anonymous"] }), /anonymous/],
+    [await token({ role: "authenticated", is_anonymous: true }), /is_anonymous/],
     [await token({ cnf: { jkt: "thumbprint" } }), /cnf/],
   ]) {
     await assert.rejects(cluster.connect({ headers: bearer(jwt) }), { ...AUTH_FAILED, message });
@@ -126,6 +127,13 @@ test("the role claim is a literal key or a JSON Pointer, a string or a list", as
     const client = await cluster.connect({ gateway, claims });
     assert.equal((await client.call("rt.session")).admin, admin);
   }
+});
+
+test("no role makes an admin until ADMIN_ROLES names it", async (t) => {
+  const cluster = await Cluster.start(t, { gateway: { ADMIN_ROLES: undefined } });
+  const client = await cluster.connect({ claims: { role: ["admin", ""], is_anonymous: false } });
+  assert.equal((await client.call("rt.session")).admin, false);
+  await assert.rejects(client.subscribe("admin:connections"), { message: "topic_forbidden" });
 });
 
 test("without JWT_SECRET only minted tickets get in", async (t) => {

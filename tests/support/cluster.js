@@ -122,6 +122,7 @@ export class Cluster {
     const gateway = await this.#start("belfry-gateway", {
       BROKER: this.broker?.address,
       JWT_SECRET,
+      ADMIN_ROLES: "admin",
       THREADS: 2,
       DRAIN_DELAY_SECONDS: 0,
       DRAIN_SECONDS: 0,
