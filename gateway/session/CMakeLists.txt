@@ -1,6 +1,7 @@
 add_library(gateway_session STATIC
   connection.cc
   frame_bounds.cc
+  json_grammar.cc
   message_reader.cc
   metrics.cc
   pending_message.cc

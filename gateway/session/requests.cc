@@ -26,7 +26,7 @@ std::string_view ReadPublish(const RpcRequest& request, const RpcMessage& messag
   const std::optional<std::string_view> event = request.Text("event");
   const std::optional<bool> exclude_self = Flag(request, "exclude_self");
   const std::optional<bool> report = Flag(request, "report");
-  if (!event) return "params.event must be a string";
+  if (!event) return "params.event must be a string of whole Unicode characters";
   if (!exclude_self || !report) return "params.exclude_self and params.report must be booleans";
   // A report delays the batch's one reply, and these two must be answered before later events.
   const auto marks_a_position = [](const RpcRequest& other) {
@@ -86,7 +86,10 @@ Translation ToCommand(const RpcRequest& request, const RpcMessage& message) {
   } else {
     return Rejection{kMethodNotFound};
   }
-  if (!topic) return Rejection{kInvalidParams, {.detail = "params.topic must be a string"}};
+  if (!topic) {
+    return Rejection{kInvalidParams,
+                     {.detail = "params.topic must be a string of whole Unicode characters"}};
+  }
   if (!problem.empty()) return Rejection{kInvalidParams, {topic, problem}};
   if (topic->size() > kTopicBytesCeiling) return Rejection{kTopicTooLong, {topic}};
   command.set_topic(CanonicalTopic(*topic));

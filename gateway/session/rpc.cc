@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "common/json.h"
 #include "common/text.h"
+#include "gateway/session/json_grammar.h"
 
 namespace belfry {
 namespace {
@@ -19,6 +20,12 @@ std::string_view RawJson(ondemand::value value) {
   return Std(absl::StripAsciiWhitespace(Absl(simdjson::to_json_string(value).value())));
 }
 
+// Empty if the string has half of a surrogate pair, which UTF-8 cannot express.
+std::optional<std::string_view> Unescaped(simdjson::simdjson_result<std::string_view> string) {
+  if (string.error() == simdjson::STRING_ERROR) return std::nullopt;
+  return string.value();
+}
+
 RpcRequest Flawed(std::string_view flaw, std::string_view id = {}) {
   return {.id = id.empty() ? "null" : id, .flaw = flaw};
 }
@@ -26,9 +33,9 @@ RpcRequest Flawed(std::string_view flaw, std::string_view id = {}) {
 std::vector<RpcParam> ReadParams(ondemand::object object) {
   std::vector<RpcParam> params;
   for (ondemand::field field : object) {
-    RpcParam& param = params.emplace_back(RpcParam{field.unescaped_key()});
+    RpcParam& param = params.emplace_back(RpcParam{Unescaped(field.unescaped_key()).value_or("")});
     param.json = RawJson(field.value());
-    if (param.json.starts_with('"')) param.text = field.value().get_string().value();
+    if (param.json.starts_with('"')) param.text = Unescaped(field.value().get_string());
   }
   return params;
 }
@@ -39,14 +46,14 @@ RpcRequest ReadRequest(ondemand::object object) {
   bool named = false;
   std::string_view flaw;
   for (ondemand::field field : object) {
-    const std::string_view key = field.unescaped_key();
+    const std::string_view key = Unescaped(field.unescaped_key()).value_or("");
     ondemand::value value = field.value();
     const json_type type = value.type();
     if (key == "jsonrpc") {
-      versioned = type == json_type::string && value.get_string().value() == "2.0";
+      versioned = type == json_type::string && Unescaped(value.get_string()) == "2.0";
     } else if (key == "method") {
       named = type == json_type::string;
-      if (named) request.method = value.get_string();
+      if (named) request.method = Unescaped(value.get_string()).value_or("");
     } else if (key == "id") {
       if (type == json_type::string || type == json_type::number || type == json_type::null) {
         request.id = RawJson(value);
@@ -78,6 +85,10 @@ RpcMessage ReadMessage(ondemand::document& document) {
   return message;
 }
 
+bool IsRequestOrHasId(const RpcRequest& request) {
+  return request.flaw.empty() || request.id != "null";
+}
+
 }  // namespace
 
 const RpcParam* RpcRequest::Param(std::string_view name) const {
@@ -101,13 +112,16 @@ RpcParser::~RpcParser() = default;
 
 absl::StatusOr<RpcMessage> RpcParser::Parse(std::string_view text) {
   // simdjson's on-demand reader gives values as they were written, but does not check what it
-  // skips. The depth leaves room for a body to be refused by name when it is a little too deep.
-  if (absl::Status status = CheckJson(text, 2 * kMaxJsonDepth); !status.ok()) return status;
+  // skips. The depth leaves room for the envelope around a body.
+  absl::Status checked = CheckJson(text, 2 * kMaxJsonDepth);
+  if (!checked.ok() && !FollowsJsonGrammar(text)) return checked;
   std::string& padded = state_->padded;
   padded.assign(text).append(simdjson::SIMDJSON_PADDING, ' ');
   try {
     ondemand::document document = state_->parser.iterate(padded.data(), text.size(), padded.size());
-    return ReadMessage(document);
+    RpcMessage message = ReadMessage(document);
+    if (!checked.ok() && std::ranges::none_of(message.requests, IsRequestOrHasId)) return checked;
+    return message;
   } catch (const simdjson::simdjson_error& error) {
     return absl::InvalidArgumentError(error.what());
   }

@@ -17,7 +17,7 @@ namespace belfry {
 struct RpcParam {
   std::string_view name;
   std::string_view json;                 // As the client wrote it.
-  std::optional<std::string_view> text;  // If it is a string.
+  std::optional<std::string_view> text;  // If it is a string, with no half of a surrogate pair.
 };
 
 struct RpcRequest {
@@ -41,7 +41,9 @@ class RpcParser {
   RpcParser();
   ~RpcParser();
 
-  // Fails if `text` is not JSON. The result's views last until the next call.
+  // Fails if `text` is not JSON. JSON that CheckJson refuses, say for its depth, is still read if
+  // it holds a request, so that the request is answered by its id: a param's `json` is unchecked
+  // but for its grammar. The result's views last until the next call.
   absl::StatusOr<RpcMessage> Parse(std::string_view text);
 
  private:

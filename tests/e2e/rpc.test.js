@@ -4,6 +4,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { request } from "../support/client.js";
 import { Cluster } from "../support/cluster.js";
+import { NAMESPACES } from "../support/files.js";
 import { eventually } from "../support/process.js";
 
 const refusal = (code, message, topic) => ({ code, message, data: { topic } });
@@ -112,6 +113,86 @@ test("what is not a request gets the standard error, and the socket lives on", a
     assert.ok(!("result" in reply));
   }
   assert.deepEqual(await client.call("rt.ping"), { pong: true });
+});
+
+const nested = (depth) => "[".repeat(depth) + "]".repeat(depth);
+const publishing = (id, data) =>
+  `{"jsonrpc":"2.0","method":"rt.publish","params":{"data":${data},"topic":"chat:a","event":"client-x"},"id":${id}}`;
+
+test("a body that is JSON, but not fit to publish, is refused by its request's id", async (t) => {
+  const cluster = await Cluster.start(t, { broker: NAMESPACES });
+  const client = await cluster.connect({ topics: ["chat:a"] });
+  const bodies = [
+    [nested(128), /64 deep/],
+    [nested(30_000), /64 deep/],
+    ['{"a":'.repeat(5000) + "1" + "}".repeat(5000), /64 deep/],
+    ['"\\ud83d"', /surrogate/],
+    ['{"\\udc00":1}', /surrogate/],
+    ["1e9999999999", /exponent/],
+  ];
+  for (const [data, detail] of bodies) {
+    const { id, error } = await client.exchange(publishing(7, data));
+    assert.deepEqual([id, error.code, error.data.topic], [7, -32602, "chat:a"]);
+    assert.match(error.data.detail, detail);
+    client.send(`[${publishing(1, 1)},${publishing(2, data)},${publishing(3, 3)}]`);
+    await client.sync();
+    const replies = client.frames.findLast(Array.isArray);
+    assert.deepEqual(
+      replies.map((reply) => [reply.id, reply.error?.code]),
+      [
+        [1, undefined],
+        [2, -32602],
+        [3, undefined],
+      ],
+    );
+    await client.sync();
+  }
+  assert.deepEqual(
+    client.events.map(({ data }) => data),
+    bodies.flatMap(() => [1, 3]),
+  );
+});
+
+test("half of a surrogate pair, wherever it is, leaves a request its id", async (t) => {
+  const client = await (await Cluster.start(t)).connect();
+  for (const half of ["\ud83d", "\udc00", "\ud83d\ud83d"]) {
+    for (const [message, code] of [
+      [request(1, "rt.subscribe", { topic: `job:${half}` }), -32602],
+      [request(2, "rt.publish", { topic: "job:a", event: half }), -32602],
+      [request(3, half), -32601],
+      [{ ...request(4, "rt.ping"), jsonrpc: half }, -32600],
+      [{ [half]: 1, ...request(half, "rt.ping", { [half]: half }) }, undefined],
+    ]) {
+      const { id, error } = await client.exchange(message);
+      assert.deepEqual([id, error?.code], [message.id, code]);
+    }
+  }
+});
+
+test("beside such JSON, parse_error is for exactly what JSON.parse refuses", async (t) => {
+  const cluster = await Cluster.start(t, { gateway: { MAX_REQUESTS_PER_SECOND: 100_000 } });
+  const client = await cluster.connect();
+  const sample = '{"a":[-0.5E+1,10,true,false,null,{ },[]],"\\u00e9\\n":"é"}';
+  // Each character in turn is dropped, replaced, or given another before it.
+  const texts = [...sample].flatMap((_, at) =>
+    ["", ...' \t\f,:"\\[]{}0-.eu'].flatMap((mark) =>
+      [at, at + 1].map((rest) => sample.slice(0, at) + mark + sample.slice(rest)),
+    ),
+  );
+  const messages = texts.map(
+    (text) => `{"jsonrpc":"2.0","id":1,"method":"rt.ping","x":1e9999999999,"y":${text}}`,
+  );
+  for (const message of messages) client.send(message);
+  await client.call("rt.ping");
+  messages.forEach((message, i) => {
+    let expected = [1, undefined];
+    try {
+      JSON.parse(message);
+    } catch {
+      expected = [null, -32700];
+    }
+    assert.deepEqual([client.frames[i].id, client.frames[i].error?.code], expected, message);
+  });
 });
 
 test("ids come back as they were written", async (t) => {

@@ -1,9 +1,19 @@
 #include "tests/fuzz/rig.h"
 
 #include "common/json.h"
+#include "gateway/session/json_grammar.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace belfry::fuzz {
+namespace {
+
+// A reply repeats its request's id as it was written, even one such as 1e9999999999.
+bool IsJsonFrame(std::string_view text) {
+  const bool reply = text.starts_with('[') || text.starts_with(R"({"jsonrpc":"2.0","id":)");
+  return FollowsJsonGrammar(text) && (reply || CheckJson(text, 4 * kMaxJsonDepth).ok());
+}
+
+}  // namespace
 
 class Rig::Socket final : public Recipient {
  public:
@@ -20,8 +30,7 @@ class Rig::Socket final : public Recipient {
       size_t length = extra == 0 ? byte(1) : 0;
       for (size_t i = 0; i < extra; ++i) length = length << 8 | byte(2 + i);
       Require(2 + extra + length <= frames.size(), "a frame is whole");
-      Require(rig_.forged_ || byte(0) == 0x82 ||
-                  CheckJson(frames.substr(2 + extra, length), 4 * kMaxJsonDepth).ok(),
+      Require(rig_.forged_ || byte(0) == 0x82 || IsJsonFrame(frames.substr(2 + extra, length)),
               "a text frame is JSON");
       frames.remove_prefix(2 + extra + length);
     }
