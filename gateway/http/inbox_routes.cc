@@ -1,12 +1,32 @@
 #include "gateway/http/inbox_routes.h"
 
 #include <fmt/format.h>
+#include <boost/url/encode.hpp>
+#include <boost/url/pct_string_view.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 
+#include "common/ids.h"
 #include "common/json.h"
 #include "gateway/http/list_query.h"
 
 namespace belfry {
 namespace {
+
+// A user's id, percent-encoded. A reply's says whose inbox it is about, and a request's whose it is
+// meant for: a sign-in in another tab changes a page's cookie or token without telling the page.
+constexpr std::string_view kUserHeader = "Belfry-User";
+
+bool IsMeantFor(const HttpRequest& request, std::string_view user) {
+  const auto header = request.find(kUserHeader);
+  if (header == request.end()) return true;
+  const auto meant = boost::urls::make_pct_string_view(header->value());
+  return meant && CanonicalId(meant->decode()) == user;
+}
+
+void RespondAs(const Request& request, std::string_view user, HttpResponse response) {
+  response.set(kUserHeader, boost::urls::encode(user, boost::urls::unreserved_chars));
+  request.Respond(std::move(response));
+}
 
 std::string TimeJson(const google::protobuf::Timestamp& time) {
   return Quoted(ToRfc3339(FromTimestamp(time)));
@@ -44,7 +64,7 @@ void Answer(const Request& request, const std::string& user, const v1::InboxAnsw
     std::shared_ptr<void> share = request.commons.unsent.Reserve(user, json.size());
     if (!share) return request.Refuse(v1::REFUSAL_RATE_LIMITED);
     request.exchange->KeepUntilSent(std::move(share));
-    request.Respond(JsonResponse(http::status::ok, std::move(json)));
+    RespondAs(request, user, JsonResponse(http::status::ok, std::move(json)));
   };
   switch (answer.kind_case()) {
     case v1::InboxAnswer::kPage:
@@ -54,7 +74,8 @@ void Answer(const Request& request, const std::string& user, const v1::InboxAnsw
     case v1::InboxAnswer::kMarked:
       return ok(fmt::format(R"({{"marked":{}}})", answer.marked().marked()));
     case v1::InboxAnswer::kDone:
-      return request.Respond(HttpResponse(http::status::no_content, request.http().version()));
+      return RespondAs(request, user,
+                       HttpResponse(http::status::no_content, request.http().version()));
     case v1::InboxAnswer::kRefused:
     case v1::InboxAnswer::KIND_NOT_SET:
       return request.Refuse(answer.refused());
@@ -65,6 +86,11 @@ void Answer(const Request& request, const std::string& user, const v1::InboxAnsw
 void Relay(const Request& request, absl::StatusOr<v1::InboxCall> call) {
   request.SignIn(
       Authenticator::Cookies::kAccept, [request, call = std::move(call)](const v1::Caller& caller) {
+        if (!IsMeantFor(request.http(), caller.who().user())) {
+          return RespondAs(request, caller.who().user(),
+                           ErrorResponse(http::status::conflict, "wrong_user",
+                                         "the token is not that of the user in Belfry-User"));
+        }
         if (!call.ok()) return Fail(request, call.status());
         v1::InboxCall signed_in = *call;
         *signed_in.mutable_caller() = caller;

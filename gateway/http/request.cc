@@ -32,7 +32,8 @@ void Request::Respond(HttpResponse response) const {
   response.set(http::field::vary, "Origin");
   if (cors) {
     response.set(http::field::access_control_allow_origin, http()[http::field::origin]);
-    response.set(http::field::access_control_expose_headers, "Date, Retry-After, WWW-Authenticate");
+    response.set(http::field::access_control_expose_headers,
+                 "Belfry-User, Date, Retry-After, WWW-Authenticate");
     if (credentials) response.set(http::field::access_control_allow_credentials, "true");
   }
   // A proxy's next request then finds another gateway.

@@ -183,3 +183,30 @@ test("cookies sign in, with the CSRF header", async (t) => {
   await page.evaluate(() => bus.notifications.markAllRead());
   assert.deepEqual(page.complaints, []);
 });
+
+test("after another user's cookie is set, the bell shows and marks nothing of the first", async (t) => {
+  const cluster = await startForPages(t, {
+    gateway: { LISTEN: "127.0.0.1:0", AUTH_COOKIE: "jwt", CSRF_COOKIE: "csrf" },
+  });
+  const signIn = async (page, sub) =>
+    page.context().addCookies([
+      { name: "jwt", value: await token({ sub }), httpOnly: true, url: page.url() },
+      { name: "csrf", value: sub, url: page.url() },
+    ]);
+  const prepare = (blank) => signIn(blank, "ada");
+  const page = await openTab(t, cluster, { options: { getToken: undefined }, prepare });
+  // The toast stays for as long as the test takes.
+  await page.clock.install();
+  await page.clock.pauseAt(Date.now() + 10_000);
+  for (const user of ["bob", "ada"]) await notify(cluster, user, { title: `For ${user}` });
+  await page.locator(".toast").waitFor();
+  await signIn(page, "bob");
+  const outcome = await page.evaluate(() =>
+    bus.notifications.markAllRead().catch(({ reason }) => reason),
+  );
+  assert.equal(outcome, "wrong_user");
+  await becomes(page, () => [bus.session?.user, bus.notifications.unread], ["bob", 1]);
+  await page.evaluate(() => bell.shadowRoot.querySelector(".bell").click());
+  const text = await page.evaluate(() => bell.shadowRoot.textContent);
+  assert.deepEqual([text.includes("For ada"), text.includes("For bob")], [false, true]);
+});

@@ -4,12 +4,11 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import WebSocket from "ws";
-import { MessageBusClient } from "../../gateway/web/src/index.js";
 import { backoff } from "../../gateway/web/src/timing.js";
 import { newFolder } from "../support/access.js";
 import { Authorizer } from "../support/authorizer.js";
-import { Cluster, token } from "../support/cluster.js";
+import { arrival, collect, listen, newBus } from "../support/bus-client.js";
+import { Cluster } from "../support/cluster.js";
 import { NAMESPACES } from "../support/files.js";
 import { eventually } from "../support/process.js";
 import { range } from "../support/traffic.js";
@@ -20,40 +19,9 @@ async function start(t, gateway) {
     broker: { ...NAMESPACES, ...authorizer.settings },
     gateway,
   });
-  const connect = (options) => {
-    const getToken = () => token({ role: "admin" });
-    const bus = new MessageBusClient({
-      url: cluster.gateway.url,
-      getToken,
-      WebSocket,
-      staleJitterMs: 20,
-      ...options,
-    });
-    cluster.onStop(() => bus.close());
-    return bus;
-  };
+  const connect = (options) => newBus(cluster, options);
   return { cluster, authorizer, connect, bus: connect() };
 }
-
-/** Resolves, once the topic is live, to the list that its events collect in. */
-const listen = (bus, topic, options) =>
-  new Promise((resolve, onError) => {
-    const events = [];
-    events.release = bus.subscribe(topic, (event) => events.push(event), {
-      onLive: () => resolve(events),
-      onError,
-      ...options,
-    });
-  });
-
-function collect(bus, name) {
-  const values = [];
-  bus[name]((value) => values.push(value));
-  return values;
-}
-
-const arrival = (list, count = 1) =>
-  eventually(() => list.length >= count && [...list], `${count} to arrive`);
 
 test("subscriptions are counted, and a UUID is one topic in either case", async (t) => {
   const { cluster, bus } = await start(t);
@@ -215,6 +183,99 @@ test("a handler that throws stops no other", async (t) => {
   await cluster.backend.publish("job:a");
   await arrival(events);
   assert.equal(reported.mock.callCount(), 1);
+});
+
+test("a callback that rejects is reported, and the process lives on", async (t) => {
+  const { cluster, bus, connect } = await start(t, { AUTH_COOKIE: "jwt", CSRF_COOKIE: "csrf" });
+  const reported = t.mock.method(console, "error", () => {});
+  const rejecting = (name) => () => Promise.reject(name);
+  bus.onState(rejecting("onState"));
+  bus.onEvent(rejecting("onEvent"));
+  bus.subscribe("nothing", () => {}, { onError: rejecting("onError") });
+  bus.subscribe("job:a", rejecting("handler"), { onLive: rejecting("onLive") });
+  const events = await listen(bus, "job:a");
+  await cluster.backend.publish("job:a");
+  await arrival(events);
+  assert.deepEqual(reported.mock.calls.map((call) => call.arguments[0]).sort(), [
+    "handler",
+    "onError",
+    "onEvent",
+    "onLive",
+    "onState",
+  ]);
+  const errors = collect(
+    connect({ getToken: undefined, getCsrfToken: rejecting("csrf") }),
+    "onError",
+  );
+  assert.equal((await arrival(errors))[0].cause, "csrf");
+});
+
+test("a refetch that throws or rejects is reported, and retried until it works", async (t) => {
+  const { bus } = await start(t);
+  const errors = collect(bus, "onError");
+  const [thrown, rejected] = [new Error("thrown"), new Error("rejected")];
+  const outcomes = [() => assert.fail(thrown), () => Promise.reject(rejected), () => {}];
+  const times = [];
+  await listen(bus, "job:a", { refetch: () => outcomes[times.push(Date.now()) - 1]() });
+  await arrival(times, 3);
+  assert.ok(times[1] - times[0] >= 240 && times[2] - times[1] >= 490, "it backs off");
+  await sleep(600);
+  assert.equal(times.length, 3);
+  assert.deepEqual(
+    errors.map(({ reason, topic, cause }) => [reason, topic, cause]),
+    [thrown, rejected].map((cause) => ["refetch_failed", "job:a", cause]),
+  );
+});
+
+test("a refetch that is due while another runs waits for that one", async (t) => {
+  const { bus } = await start(t);
+  const calls = [];
+  const stale = collect(bus, "onStale");
+  await listen(bus, "job:a", { refetch: () => new Promise((finish) => calls.push(finish)) });
+  bus.reconnect();
+  await eventually(() => stale.some(({ topics }) => topics.includes("job:a")), "onStale");
+  assert.equal(calls.length, 1);
+  calls[0]();
+  await arrival(calls, 2);
+});
+
+test("a refetch's retries end with its subscription, whether one waits or runs", async (t) => {
+  const { cluster, connect } = await start(t);
+  const unsubscribe = (bus) =>
+    cluster.backend.call("Unsubscribe", { connection: bus.session.connection, topic: "job:a" });
+  const endings = {
+    release: (bus, held) => held.forEach(({ release }) => release()),
+    close: (bus) => bus.close(),
+    revoke: (bus) => Promise.all([unsubscribe(bus), arrival(collect(bus, "onRevoked"))]),
+  };
+  const check = async ([name, end]) => {
+    const bus = connect();
+    const errors = collect(bus, "onError");
+    const failing = t.mock.fn(() => Promise.reject(new Error()));
+    let fail;
+    const running = t.mock.fn(() => new Promise((_, reject) => (fail = reject)));
+    const held = await Promise.all(
+      [failing, running].map((refetch) => listen(bus, "job:a", { refetch })),
+    );
+    await arrival(errors);
+    await end(bus, held);
+    const counts = () => [failing.mock.callCount(), running.mock.callCount(), errors.length];
+    const before = counts();
+    fail(new Error());
+    await sleep(1100);
+    assert.deepEqual(counts(), before, name);
+  };
+  await Promise.all(Object.entries(endings).map(check));
+});
+
+test("data that nests too deep is refused by name, not after a wait", async (t) => {
+  const { bus } = await start(t);
+  await listen(bus, "chat:a");
+  const deep = JSON.parse("[".repeat(128) + "]".repeat(128));
+  await assert.rejects(bus.publish("chat:a", "client-x", deep), {
+    reason: "invalid_params",
+    message: /64 deep/,
+  });
 });
 
 test("after a broker restart, clients are told to refetch at different times", async (t) => {

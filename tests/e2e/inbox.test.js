@@ -241,6 +241,37 @@ test("cleanup is daily, however often the broker restarts", ALONE, async (t) => 
   await cluster.broker.logged(/cleanup deleted 10 /);
 });
 
+test("a reply names its user, and a request meant for another changes nothing", async (t) => {
+  const cluster = await startStored(t, postgres);
+  const user = "auth0|é 100%+";
+  await notify(cluster, user);
+  const inbox = await inboxOf(cluster, user);
+  const [{ id }] = await inbox.all();
+  const authorization = `Bearer ${await token({ sub: user })}`;
+  const sendAll = async (meantFor) => {
+    const statuses = [];
+    for (const route of [
+      "GET ",
+      "GET /unread",
+      "POST /read-all",
+      `POST /${id}/read`,
+      `DELETE /${id}`,
+    ]) {
+      const [method, path] = route.split(" ");
+      const reply = await fetch(`${cluster.gateway.url}/api/notifications${path}`, {
+        method,
+        headers: { authorization, "belfry-user": meantFor },
+      });
+      assert.equal(decodeURIComponent(reply.headers.get("belfry-user")), user);
+      statuses.push(reply.status);
+    }
+    return statuses;
+  };
+  for (const other of ["bob", "", "%"]) assert.deepEqual(await sendAll(other), Array(5).fill(409));
+  assert.equal(await inbox.unread(), 1);
+  assert.deepEqual(await sendAll(encodeURIComponent(user)), [200, 200, 200, 204, 204]);
+});
+
 test("EraseUser removes one user's rows, grants, memberships and sockets", async (t) => {
   const { cluster } = await filled(t, 6000);
   const access = accessOf(cluster);

@@ -54,6 +54,7 @@ test("its declarations narrow events by name, and catch mistakes", async () => {
        // @ts-expect-error
        if (event === "file_created") data.folder_id;
      });
+     bus.onUserChange(({ user, previous }) => [user, previous] satisfies (string | null)[]);
      // @ts-expect-error
      bus.publish("a", "unprefixed");
      document.querySelector("belfry-bell")!.client = bus;

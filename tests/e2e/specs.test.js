@@ -148,9 +148,10 @@ test("real replies fit their routes, and each route is called", async (t) => {
   };
   await callAll(signedIn);
   await callAll(signedIn, "7", "?limit=x");
+  await callAll({ ...signedIn, "belfry-user": "bob" });
   await callAll({});
   await callAll({ origin: "https://example.com" });
   await cluster.broker.kill("SIGTERM");
   await callAll(signedIn);
-  assert.deepEqual([...statuses].sort(), [200, 204, 400, 401, 403, 503]);
+  assert.deepEqual([...statuses].sort(), [200, 204, 400, 401, 403, 409, 503]);
 });

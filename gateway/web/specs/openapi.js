@@ -32,11 +32,19 @@ const body = (description, schema, type = "application/json") => ({
 const failure = (description, ...words) =>
   body(description, object({ error: oneWord(...words), message: STRING }));
 
+const NAMES_USER = {
+  "Belfry-User": { description: "The token's user, percent-encoded", schema: STRING },
+};
+
 const FAILURES = {
   400: failure("A bad parameter", "bad_request"),
   401: failure("Bad credentials", "unauthorized"),
   403: failure("The origin or the CSRF header is wrong", "origin_forbidden", "csrf_failed"),
   404: failure("The bus is switched off", "not_found"),
+  409: {
+    ...failure("The token is not that of the user in Belfry-User", "wrong_user"),
+    headers: NAMES_USER,
+  },
   429: failure("Too much from this user; see Retry-After", "too_many_tickets", "rate_limited"),
   503: failure("An outage, or a broker without a database", "unavailable", "no_storage"),
 };
@@ -59,6 +67,33 @@ const signedIn = (operationId, summary, responses, parameters) => ({
   parameters,
   responses: { ...responses, ...failing(401, 403, 429, 503, ...(parameters ? [400] : [])) },
 });
+
+const MEANT_FOR = {
+  name: "Belfry-User",
+  in: "header",
+  description: "The user that the request is meant for, percent-encoded. For any other it fails.",
+  schema: STRING,
+};
+
+/**
+ * An operation on the caller's inbox.
+ * @type {typeof signedIn}
+ */
+const onInbox = (operationId, summary, responses, parameters) => {
+  const named = Object.entries(responses).map(([status, response]) => [
+    status,
+    { ...response, headers: NAMES_USER },
+  ]);
+  return {
+    ...signedIn(
+      operationId,
+      summary,
+      { ...Object.fromEntries(named), ...failing(409) },
+      parameters,
+    ),
+    parameters: [...(parameters ?? []), MEANT_FOR],
+  };
+};
 
 /**
  * @param {string} operationId
@@ -103,7 +138,7 @@ const PATHS = {
     }),
   },
   "/api/notifications": {
-    get: signedIn(
+    get: onInbox(
       "listNotifications",
       "List the caller's notifications, newest first",
       {
@@ -121,20 +156,20 @@ const PATHS = {
     ),
   },
   "/api/notifications/unread": {
-    get: signedIn("countUnread", "Count unread notifications", {
+    get: onInbox("countUnread", "Count unread notifications", {
       200: body("The badge", object({ unread_count: COUNT })),
     }),
   },
   "/api/notifications/read-all": {
-    post: signedIn("markAllRead", "Mark every notification as read", {
+    post: onInbox("markAllRead", "Mark every notification as read", {
       200: body("How many were unread", object({ marked: COUNT })),
     }),
   },
   "/api/notifications/{id}/read": {
-    post: signedIn("markRead", "Mark one as read", ANY_ROW, ROW_ID),
+    post: onInbox("markRead", "Mark one as read", ANY_ROW, ROW_ID),
   },
   "/api/notifications/{id}": {
-    delete: signedIn("deleteNotification", "Delete one", ANY_ROW, ROW_ID),
+    delete: onInbox("deleteNotification", "Delete one", ANY_ROW, ROW_ID),
   },
   "/belfry.js": file("getClient", body("The client, as an ES module", STRING, "text/javascript")),
   "/api/openapi.json": file("getOpenApi", body("This document", object({}))),

@@ -112,7 +112,11 @@ export class BellView {
     addEventListener("resize", follow, { signal });
     addEventListener("scroll", follow, { signal, capture: true, passive: true });
     const removers = [
-      this.#store?.subscribe(() => this.#render()),
+      this.#store?.subscribe(({ loaded }) => {
+        // The store has dropped its rows, say for another user's, and toasts quote them.
+        if (!loaded) for (const part of [this.#toasts, this.#spoken]) part.replaceChildren();
+        this.#render();
+      }),
       this.#store?.onFresh((rows) => this.#announce(rows)),
     ];
     signal.onabort = () => removers.forEach((remove) => remove?.());

@@ -1,6 +1,7 @@
 import { Api } from "./api.js";
 import { encodeBinary } from "./binary.js";
 import { Connection } from "./connection.js";
+import { Identity } from "./identity.js";
 import { Listeners } from "./listeners.js";
 import { NotificationsStore } from "./store.js";
 import { Subscriptions } from "./subscriptions.js";
@@ -8,6 +9,7 @@ import { Timer } from "./timing.js";
 
 /** @typedef {import("./errors.js").BelfryError} BelfryError */
 /** @typedef {import("./connection.js").State} State */
+/** @typedef {import("./identity.js").UserChange} UserChange */
 /** @typedef {{topic: string, reason: string}} TopicNotice */
 /** @typedef {{user: string, connection: string}} Member */
 /** @typedef {{sent: number, dropped: number, gone: number, unconfirmed: number}} Delivery */
@@ -51,6 +53,7 @@ export class MessageBusClient {
     /** @type {Listeners<TopicNotice>} */ gap: new Listeners(),
     /** @type {Listeners<TopicNotice>} */ revoked: new Listeners(),
     /** @type {Listeners<{topics: string[]}>} */ stale: new Listeners(),
+    /** @type {Listeners<UserChange>} */ userChange: new Listeners(),
     /** @type {Listeners<BelfryError>} */ error: new Listeners(),
   };
   #sockets = 0;
@@ -59,6 +62,8 @@ export class MessageBusClient {
   #previous = "connecting";
   /** The user is waiting, and tabs do not come back in crowds. */
   #backFromHiding = false;
+  /** The page still shows what it fetched for another user, so its refetch is not put off. */
+  #userIsNew = false;
   /** @type {Set<string>} */
   #stale = new Set();
   #staleTimer = new Timer();
@@ -67,12 +72,19 @@ export class MessageBusClient {
   /** @param {ClientOptions} [options] */
   constructor(options = {}) {
     this.#staleJitterMs = options.staleJitterMs ?? 3000;
-    this.#api = new Api(options);
+    const identity = new Identity(Boolean(options.getTicket), (change, seenOn) => {
+      this.#stale.clear();
+      this.#userIsNew = true;
+      this.#connection.changeUser({ newSocket: seenOn === "inbox" });
+      this.#on.userChange.emit(change);
+    });
+    this.#api = new Api(options, identity);
     this.#subscriptions = new Subscriptions({
       resumed: (topic) => this.#markStale(topic),
       settled: () => this.#onSettled(),
       revoked: (notice) => this.#on.revoked.emit(notice),
       refused: (error) => this.#report(error, true),
+      refetchFailed: (error) => this.#report(error, true),
     });
     this.#connection = new Connection(this.#api, options, {
       opened: (socket) => this.#onOpened(socket),
@@ -194,6 +206,15 @@ export class MessageBusClient {
   }
 
   /**
+   * The page's credentials have become another user's. The store has been emptied, and every
+   * subscription is being asked for again as that user. Drop what you show of the previous one.
+   * @param {(change: UserChange) => void} listener
+   */
+  onUserChange(listener) {
+    return this.#on.userChange.add(listener);
+  }
+
+  /**
    * Failures that no promise carries. With no listener, the lasting ones go to the console.
    * @param {(error: BelfryError) => void} listener
    */
@@ -207,6 +228,7 @@ export class MessageBusClient {
   }
 
   close() {
+    this.#subscriptions.close();
     this.#connection.close();
   }
 
@@ -221,9 +243,11 @@ export class MessageBusClient {
   }
 
   #onSettled() {
+    const urgent = this.#backFromHiding || this.#userIsNew;
+    this.#userIsNew = false;
     if (!this.#owesReconnect) return;
     this.#owesReconnect = false;
-    if (this.#backFromHiding) this.#announceStale();
+    if (urgent) this.#announceStale();
     this.#backFromHiding = false;
     this.#on.reconnect.emit();
   }
@@ -271,7 +295,8 @@ export class MessageBusClient {
     const stale = [...this.#stale];
     this.#stale.clear();
     const topics = stale.flatMap((topic) => this.#subscriptions.spellings(topic));
-    for (const topic of stale) this.#subscriptions.tell(topic, (holder) => holder.refetch?.());
+    for (const topic of stale)
+      this.#subscriptions.tell(topic, (holder) => holder.refetcher.request());
     if (topics.length > 0) this.#on.stale.emit({ topics });
   }
 

@@ -5,6 +5,7 @@
 //    few seconds clears the count.
 // 3. Becoming visible or going online tries again at once, with a clear count.
 // 4. `removed` ends only by `reconnect`, and `closed` never.
+// 5. A socket passes nothing on, and is sent no call, until its session has said whose it is.
 
 import { TICKET_PREFIX } from "./api.js";
 import { BelfryError, toBelfryError } from "./errors.js";
@@ -38,6 +39,8 @@ import { ANSWER_MS, MAX_FAILURES, Timer, backoff } from "./timing.js";
 const STABLE_MS = 3000;
 const REFRESH_LEAD_MS = 60_000;
 const REMOVED = 4003;
+/** @type {State[]} States that a change of user leaves as they are. */
+const RESTING = ["hidden", "disabled", "removed", "closed"];
 
 /** Keeps a socket open and signed in. */
 export class Connection {
@@ -56,7 +59,7 @@ export class Connection {
   #failures = 0;
   /** For the next attempt, or for the next refresh. */
   #timer = new Timer();
-  /** @type {Set<() => void>} */
+  /** @type {Set<(error?: BelfryError) => void>} Calls that wait for a socket. */
   #waiting = new Set();
 
   /**
@@ -85,6 +88,16 @@ export class Connection {
     if (!["connecting", "disabled"].includes(this.state)) this.#enter("reconnecting");
   }
 
+  /**
+   * Fails the calls that wait for a socket, since they were made for the previous user.
+   * @param {{newSocket: boolean}} need Whether the socket or the attempt in hand is that user's too.
+   */
+  changeUser({ newSocket }) {
+    const error = new BelfryError("wrong_user", { detail: "the user changed before it was sent" });
+    for (const finish of this.#waiting) finish(error);
+    if (newSocket && !RESTING.includes(this.state)) this.reconnect();
+  }
+
   close() {
     this.#stopWatching();
     this.#rest("closed");
@@ -104,10 +117,12 @@ export class Connection {
         if (this.#socket && this.state === "connected") return use(this.#socket);
         throw new BelfryError("disconnected", { detail: `the connection is ${this.state}` });
       };
-      const finish = () => {
+      /** @param {BelfryError} [error] */
+      const finish = (error) => {
         timer.stop();
         this.#waiting.delete(finish);
-        run().then(resolve, reject);
+        if (error) reject(error);
+        else run().then(resolve, reject);
       };
       if (!this.#onItsWay) return finish();
       this.#waiting.add(finish);
@@ -145,18 +160,27 @@ export class Connection {
     // The runtime's own complaint would quote it.
     if (!/^[\w-]+$/.test(ticket)) throw new Error("getTicket gave something that is not a ticket");
     let openedAt = Infinity;
+    /** @type {(() => void)[]} */
+    const early = [];
+    /** @param {() => void} deliver */
+    const afterSession = (deliver) => (this.session ? deliver() : early.push(deliver));
     /** @type {import("./socket.js").Reply} */
     const onSession = (error, session) => {
       if (error) return;
+      this.#api.identity.seenOnSocket(session.user);
+      if (socket !== this.#socket) return; // A listener has closed the client, or reconnected.
       openedAt = Date.now();
       this.session = session;
       this.#planRefresh(socket, session);
       this.#hooks.opened(socket);
       this.#enter("connected");
+      for (const deliver of early.splice(0)) if (socket === this.#socket) deliver();
     };
     const ws = new this.#WebSocket(this.#api.socketUrl, TICKET_PREFIX + ticket);
     const socket = new Socket(ws, keepaliveMs, {
       ...this.#hooks,
+      push: (method, params) => afterSession(() => this.#hooks.push(method, params)),
+      binary: (event) => afterSession(() => this.#hooks.binary(event)),
       open: () => socket.request("rt.session", {}, onSession),
       lost: (error) => {
         if (error.code === REMOVED) return this.#rest("removed");
@@ -181,8 +205,12 @@ export class Connection {
       try {
         await socket.call("rt.refresh", { ticket: await this.#api.ticket({ fresh: true }) });
         renewed = await socket.call("rt.session", {});
-      } catch (error) {
-        if (socket === this.#socket) this.#hooks.error(toBelfryError(error, "refreshing"));
+      } catch (cause) {
+        if (socket !== this.#socket) return;
+        const error = toBelfryError(cause, "refreshing");
+        // A new ticket that is refused may be another user's, and a new socket will say.
+        if (error.reason === "invalid_params") return this.reconnect();
+        this.#hooks.error(error);
       }
       if (socket !== this.#socket) return;
       this.session = renewed;

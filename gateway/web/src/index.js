@@ -8,6 +8,7 @@ export { NotificationsStore } from "./store.js";
 /** @typedef {import("./client.js").ClientOptions} ClientOptions */
 /** @typedef {import("./connection.js").State} ConnectionState */
 /** @typedef {import("./connection.js").Session} Session */
+/** @typedef {import("./identity.js").UserChange} UserChange */
 /** @typedef {import("./subscriptions.js").SubscribeOptions} SubscribeOptions */
 /** @typedef {import("./catalogue.js").Events} Events */
 /** @typedef {import("./catalogue.js").Payloads} Payloads */

@@ -1,12 +1,19 @@
 /**
- * Calls the application's code. What it throws is reported, and stops nothing here.
- * @param {() => void} call
+ * Outside a page, `reportError` is missing or may end the process.
+ * @param {unknown} error
+ */
+const report = (error) => (globalThis.document ? reportError(error) : console.error(error));
+
+/**
+ * Calls the application's code. What it throws or rejects with is reported, and stops nothing here.
+ * @param {() => unknown} call
  */
 export function guarded(call) {
   try {
-    call();
+    const result = call();
+    if (result) Promise.resolve(result).catch(report);
   } catch (error) {
-    (globalThis.reportError ?? console.error)(error);
+    report(error);
   }
 }
 

@@ -80,7 +80,6 @@ export class Socket {
    * @returns {Promise<any>}
    */
   call(method, params) {
-    // What the gateway cannot parse, it cannot answer by its id.
     const timer = new Timer();
     return new Promise((resolve, reject) => {
       timer.start(ANSWER_MS, () => reject(new BelfryError("unavailable", { detail: "no answer" })));

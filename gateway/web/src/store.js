@@ -6,6 +6,8 @@
 //    of their commits, so that misses nothing.
 // 3. Reads and deletes made elsewhere are found by fetching again all the rows that are held.
 // 4. A change made here shows at once, laid over what the server said, until that includes it.
+// 5. Everything is dropped when the user changes, is removed by a backend, or can no longer sign in.
+//    No read or change from before that lands afterwards.
 
 import { BelfryError } from "./errors.js";
 import { Listeners, guarded } from "./listeners.js";
@@ -39,6 +41,8 @@ const POLL_MS = 60_000;
 /** States in which no poke comes, though HTTP may work. */
 const UNPOKED = ["disabled", "reconnecting", "failed"];
 const BEGINNING = "1970-01-01T00:00:00.000000Z";
+/** @type {Snapshot} */
+const EMPTY = { items: [], unread: 0, hasMore: false, loaded: false, error: null };
 
 /**
  * By id, with the incoming row winning. Times sort as text.
@@ -58,7 +62,7 @@ export class NotificationsStore {
   #client;
   #api;
   /** @type {Snapshot} As the server last gave it. */
-  #held = { items: [], unread: 0, hasMore: false, loaded: false, error: null };
+  #held = { ...EMPTY };
   #shown = this.#held;
   /** @type {Set<Change>} */
   #changes = new Set();
@@ -67,6 +71,10 @@ export class NotificationsStore {
   #turn = Promise.resolve();
   /** @type {Map<() => Promise<void>, Promise<void>>} */
   #queued = new Map();
+  /** Counts the times that everything was dropped. */
+  #generation = 0;
+  /** The generation in which the running read began. */
+  #readGeneration = 0;
   #failures = 0;
   #timer = new Timer();
   /** @type {Listeners<Snapshot>} */
@@ -91,13 +99,23 @@ export class NotificationsStore {
       if (event === "notifications_changed") sync();
     });
     client.onStale(({ topics }) => topics.some(isOwn) && sync());
+    api.identity.ended.add(() => {
+      this.#drop(null);
+      sync();
+    });
+    // A page without a socket learns of an erasure when its token is refused, say for a ticket.
+    api.unauthorized.add(() => this.#held.loaded && sync());
     const syncIfAlone = () => UNPOKED.includes(client.state) && sync();
     const stopWatching = watchPage(false, { back: syncIfAlone, online: syncIfAlone });
     let first = client.state === "connecting";
     client.onState((state) => {
       // Something may have happened between the first read and the first socket.
-      if (state === "connected" && first) sync();
+      if (state === "connected" && (first || !this.#held.loaded)) sync();
       first = false;
+      // EraseUser closes the socket before it deletes the rows, so a read now could still find them.
+      if (state === "removed") {
+        this.#drop(new BelfryError("disconnected", { detail: "a backend has removed the client" }));
+      }
       if (state === "closed") stopWatching();
       this.#plan();
     });
@@ -213,7 +231,7 @@ export class NotificationsStore {
       throw new BelfryError("no_storage", { detail: "the broker has no database" });
     }
     const search = new URLSearchParams({ ...query, limit: String(query.limit) });
-    return this.#api.request("GET", `/api/notifications?${search}`);
+    return this.#api.inbox("GET", `?${search}`);
   }
 
   /**
@@ -222,6 +240,7 @@ export class NotificationsStore {
    * @param {Partial<Snapshot>} [more]
    */
   #land(items, page, more) {
+    if (this.#readGeneration !== this.#generation) return;
     const fresh = this.#held.loaded
       ? items.filter((row) => row.created_at > this.#newest && row.read_at === null)
       : [];
@@ -231,16 +250,28 @@ export class NotificationsStore {
     if (fresh.length > 0) this.#fresh.emit(fresh);
   }
 
+  /** @param {BelfryError | null} error */
+  #drop(error) {
+    this.#generation++;
+    this.#newest = BEGINNING;
+    this.#changes.clear();
+    this.#queued.clear();
+    this.#update({ ...EMPTY, error });
+  }
+
   /** @param {() => Promise<void>} read */
   #read(read) {
+    const asked = this.#generation;
     const run = async () => {
       this.#queued.delete(read);
       try {
-        await read();
+        await this.#readThroughDrops(read, asked);
         this.#failures = 0;
-      } catch (error) {
+      } catch (cause) {
+        const error = /** @type {BelfryError} */ (cause);
         this.#failures++;
-        this.#update({ error: /** @type {BelfryError} */ (error) });
+        if (error.code === 401 && this.#held.loaded) this.#drop(error);
+        else this.#update({ error });
         throw error;
       } finally {
         this.#plan();
@@ -249,6 +280,21 @@ export class NotificationsStore {
     const result = this.#queued.get(read) ?? this.#inTurn(run);
     this.#queued.set(read, result);
     return result;
+  }
+
+  /**
+   * Runs `read`. If everything is dropped meanwhile, its outcome is void and the inbox is read anew.
+   * @param {() => Promise<void>} read
+   * @param {number} asked The generation in which it was asked for.
+   * @returns {Promise<void>}
+   */
+  async #readThroughDrops(read, asked) {
+    if (asked !== this.#generation && this.#client.state === "removed") return;
+    const begun = (this.#readGeneration = this.#generation);
+    await read().catch((error) => {
+      if (begun === this.#generation) throw error;
+    });
+    if (begun !== this.#generation) await this.#readThroughDrops(this.#readAll, begun);
   }
 
   /** @param {() => void | Promise<void>} work */
@@ -287,21 +333,22 @@ export class NotificationsStore {
    * @param {Change} change
    */
   async #write(method, path, change) {
+    const asked = this.#generation;
     this.#changes.add(change);
     this.#shown = { ...this.#shown, ...change(this.#shown) };
     this.#listeners.emit(this.#shown);
     try {
-      await this.#api.request(method, `/api/notifications${path}`);
+      await this.#api.inbox(method, path);
       // A read that is under way may be from before the change, and must land first.
       await this.#inTurn(() => {
-        this.#changes.delete(change);
-        this.#held = { ...this.#held, ...change(this.#held) };
+        if (this.#changes.delete(change)) this.#held = { ...this.#held, ...change(this.#held) };
       });
     } finally {
       if (this.#changes.delete(change)) this.#update();
     }
     // With a socket, the change's own poke does this.
-    if (this.#client.state !== "connected") await this.refresh().catch(() => {});
+    if (this.#client.state === "connected" || asked !== this.#generation) return;
+    await this.refresh().catch(() => {});
   }
 
   /** @param {Partial<Snapshot>} [news] */

@@ -1,19 +1,22 @@
 import { isTooLong } from "./binary.js";
 import { BelfryError } from "./errors.js";
 import { guarded } from "./listeners.js";
+import { Refetcher } from "./refetcher.js";
 import { Timer, backoff } from "./timing.js";
 
 /**
  * @typedef {object} SubscribeOptions
- * @property {() => void} [refetch] Once the topic is first live, and then whenever it is stale.
- *   What you fetch here misses nothing.
+ * @property {() => unknown} [refetch] Once the topic is first live, and then whenever it is stale.
+ *   What you fetch here misses nothing. If it throws or rejects, the client's `onError` is told
+ *   and it is called again.
  * @property {() => void} [onLive] Each time that delivery starts, without jitter: at first, and
  *   after a reconnect or a gap.
  * @property {(event: import("./binary.js").BinaryEvent) => void} [onBinary]
  * @property {(error: BelfryError) => void} [onError] The topic was refused, for good.
  */
 
-/** @typedef {SubscribeOptions & {onEvent: (event: any) => void, name: string, started?: boolean}} Holder */
+/** @typedef {SubscribeOptions & {onEvent: (event: any) => void, name: string}} Subscriber */
+/** @typedef {Subscriber & {refetcher: Refetcher, started?: boolean}} Holder */
 
 /**
  * @typedef {object} Entry
@@ -30,6 +33,7 @@ import { Timer, backoff } from "./timing.js";
  * @property {() => void} settled No topic waits for an answer.
  * @property {(notice: {topic: string, reason: string}) => void} revoked
  * @property {(error: BelfryError) => void} refused For a holder without an `onError`.
+ * @property {(error: BelfryError) => void} refetchFailed
  */
 
 const UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
@@ -55,7 +59,7 @@ function start(holder) {
   guarded(() => holder.onLive?.());
   if (holder.started) return;
   holder.started = true;
-  holder.refetch?.();
+  holder.refetcher.request();
 }
 
 /** The topics that the application wants, counted, and put on each socket in turn. */
@@ -88,10 +92,11 @@ export class Subscriptions {
   }
 
   /**
-   * @param {Holder} holder
+   * @param {Subscriber} subscriber
    * @returns {() => void}
    */
-  add(holder) {
+  add(subscriber) {
+    const holder = { ...subscriber, refetcher: this.#newRefetcher(subscriber) };
     const topic = canonical(holder.name);
     const known = this.#entries.get(topic);
     /** @type {Entry} */
@@ -112,9 +117,10 @@ export class Subscriptions {
       this.#ask(topic, entry);
     }
     if (known?.live) {
-      queueMicrotask(() => entry.holders.has(holder) && guarded(() => start(holder)));
+      queueMicrotask(() => entry.holders.has(holder) && start(holder));
     }
     return () => {
+      holder.refetcher.stop();
       if (!entry.holders.delete(holder) || entry.holders.size > 0) return;
       if (this.#entries.get(topic) !== entry) return;
       this.#remove(topic, entry);
@@ -137,7 +143,14 @@ export class Subscriptions {
     for (const entry of this.#entries.values()) {
       entry.live = false;
       entry.retry.stop();
+      // The topic is stale once it is live again, which asks for a refetch anew.
+      for (const { refetcher } of entry.holders) refetcher.pause();
     }
+  }
+
+  /** Ends every subscription, in silence. */
+  close() {
+    for (const [topic, entry] of this.#entries) this.#remove(topic, entry);
   }
 
   /**
@@ -156,6 +169,17 @@ export class Subscriptions {
     // If it is not live, this is about an earlier subscription, and its own answer will follow.
     if (entry?.live) this.#remove(notice.topic, entry);
     this.#hooks.revoked({ ...notice, topic });
+  }
+
+  /** @param {Subscriber} subscriber */
+  #newRefetcher({ name: topic, refetch }) {
+    return new Refetcher(
+      () => refetch?.(),
+      (cause) => {
+        const detail = cause instanceof Error ? cause.message : undefined;
+        this.#hooks.refetchFailed(new BelfryError("refetch_failed", { topic, detail, cause }));
+      },
+    );
   }
 
   /**
@@ -229,6 +253,7 @@ export class Subscriptions {
    */
   #remove(topic, entry) {
     entry.retry.stop();
+    for (const { refetcher } of entry.holders) refetcher.stop();
     this.#entries.delete(topic);
   }
 
