@@ -113,7 +113,7 @@ absl::Status Run(Settings& settings) {
   AddPublishCalls(api, api_keys, loop, bus);
   AddWatchCall(api, api_keys, loop, bus);
   AddHubCalls(api, api_keys, bus, storage.get());
-  AddInboxService(api, api_keys, bus, storage.get());
+  AddInboxService(api, api_keys, loop, bus, storage.get());
   AddInboxRelay(api, gateway_keys, bus, storage.get());
   AddHealthService(api, loop);
   AccessService access(api, api_keys, bus, storage.get(), !config->authorizer_url.empty());

@@ -16,6 +16,7 @@ namespace {
 using std::chrono::seconds;
 
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
+constexpr uint64_t kLargeBodyBytes = 64 << 10;
 // Longer than proxies usually keep an idle connection, so that they are the ones to close it.
 constexpr Duration kIdleTime = seconds(75);
 
@@ -39,6 +40,8 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   const HttpRequest& request() const override { return request_; }
   boost::urls::url_view url() const override { return url_; }
   Executor executor() override { return timer_.get_executor(); }
+
+  std::string TakeBody() override { return std::exchange(request_.body(), {}); }
 
   void KeepUntilSent(std::shared_ptr<void> token) override { tokens_.push_back(std::move(token)); }
   void Respond(HttpResponse response) override {
@@ -94,7 +97,27 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   }
 
   void ReadBody(ErrorCode error) {
-    if (!error) http::async_read(stream_, buffer_, *parser_, Then(&HttpConnection::OnRequest));
+    if (error) return;
+    const bool large =
+        parser_->chunked() || parser_->content_length().value_or(0) > kLargeBodyBytes;
+    if (!large || !options_.schedule_large_body) {
+      return http::async_read(stream_, buffer_, *parser_, Then(&HttpConnection::OnRequest));
+    }
+    timer_.expires_at(kNever);
+    body_begun_ = false;
+    const auto read = [this, self = shared_from_this()](std::function<void()> done) {
+      body_begun_ = true;
+      Allow(options_.transfer_time);
+      http::async_read(stream_, buffer_, *parser_,
+                       [self, done = std::move(done)](ErrorCode failed, size_t) {
+                         self->OnRequest(failed);
+                         done();
+                       });
+    };
+    const auto refuse = [self = shared_from_this()](HttpResponse response) {
+      self->body_begun_ ? self->Close() : self->Send(std::move(response));
+    };
+    options_.schedule_large_body(parser_->get(), {read, refuse});
   }
 
   void OnRequest(ErrorCode error) {
@@ -170,6 +193,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   // The parser has no limit of its own on a chunk's header or a trailer.
   boost::beast::flat_buffer buffer_{size_t{2} * kMaxHeaderBytes};
   std::unique_ptr<Parser> parser_;
+  bool body_begun_ = false;  // Of a large body.
   HttpRequest request_;
   boost::urls::url_view url_;  // Points into `request_`.
   HttpResponse response_;

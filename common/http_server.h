@@ -37,6 +37,9 @@ class Exchange {
   virtual boost::urls::url_view url() const = 0;
   virtual Executor executor() = 0;
 
+  // Leaves the request without one.
+  virtual std::string TakeBody() = 0;
+
   // Keeps `token` until the response has been written, or the connection has ended.
   virtual void KeepUntilSent(std::shared_ptr<void> token) = 0;
   // A response with `Connection: close` ends the connection.
@@ -46,12 +49,22 @@ class Exchange {
 
 using HttpHandler = std::function<void(std::shared_ptr<Exchange>)>;
 
+// A request whose body has not been read. For the connection's executor.
+struct UnreadBody {
+  // Calls `done` when the read has succeeded or failed.
+  std::function<void(std::function<void()> done)> read;
+  // Answers and ends the connection, or only ends it if the read has begun.
+  std::function<void(HttpResponse)> refuse;
+};
+
 struct HttpOptions {
   size_t max_body_bytes = 0;
   Certificate* certificate = nullptr;  // For TLS.
   std::shared_ptr<Lobby> lobby;        // May be null.
   // For each wait on the peer, other than between requests.
   Duration transfer_time = std::chrono::seconds(10);
+  // If set, a body that is chunked or has over 64 KiB is read when this says so.
+  std::function<void(const HttpRequest& header, UnreadBody body)> schedule_large_body;
 };
 
 // Serves HTTP/1.1 on `socket` until either side ends it. Malformed, oversize and slow requests

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 file(GLOB_RECURSE unit_tests CONFIGURE_DEPENDS
   common/*_test.cc broker/*_test.cc gateway/*_test.cc)
 add_executable(belfry-tests ${unit_tests})
-target_link_libraries(belfry-tests PRIVATE broker_cluster broker_inbox gateway_http GTest::gmock_main)
+target_link_libraries(belfry-tests PRIVATE broker_api broker_cluster gateway_http GTest::gmock_main)
 
 file(GLOB load CONFIGURE_DEPENDS bench/*.cc)
 add_executable(belfry-load ${load})

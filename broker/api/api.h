@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -20,21 +21,49 @@ namespace belfry {
 
 // One unary call, whatever carried it. Answer it exactly once, on the loop.
 struct AnyUnary {
-  std::shared_ptr<const google::protobuf::Message> request;
-  size_t bytes;  // Of the request as it was sent.
+  std::shared_ptr<const EncodedRequest> request;
   Time deadline;
   std::function<bool()> abandoned;
   std::function<void(const absl::StatusOr<const google::protobuf::Message*>&)> answer;
 };
 
+// Fails with InvalidArgument.
+template <typename Request>
+absl::StatusOr<std::shared_ptr<const Request>> DecodeRequest(const EncodedRequest& encoded) {
+  auto request = Decode(Request::default_instance(), encoded.bytes());
+  if (!request) return Malformed(*Request::descriptor());
+  return std::static_pointer_cast<const Request>(std::move(request));
+}
+
+// `Request` is a message, or EncodedRequest for a handler that does its own decoding.
 template <typename Request, typename Response>
 class Unary {
  public:
-  explicit Unary(AnyUnary call) : call_(std::move(call)) {}
+  Unary(std::shared_ptr<const Request> request, AnyUnary call)
+      : request_(std::move(request)), call_(std::move(call)) {
+    call_.request = nullptr;
+  }
 
-  const Request& request() const { return static_cast<const Request&>(*call_.request); }
-  // About what the request holds in memory. Many small fields take far more than they did to send.
-  size_t bytes() const { return call_.bytes + call_.request->GetArena()->SpaceAllocated(); }
+  const Request& request() const { return *request_; }
+  const std::shared_ptr<const Request>& shared_request() const { return request_; }
+  // About what the call holds in memory. Decoded, many small fields take far more than they did
+  // to send.
+  size_t bytes() const {
+    if constexpr (std::is_same_v<Request, EncodedRequest>) {
+      return EncodedRequest::kBytesPerCall + request_->bytes().size();
+    } else {
+      return EncodedRequest::kBytesPerCall + request_->SpaceUsedLong();
+    }
+  }
+
+  // The same call, holding `request` instead.
+  template <typename Other>
+  Unary<Other, Response> With(std::shared_ptr<const Other> request) const {
+    return {std::move(request), call_};
+  }
+  // The same call, for a wait during which only its answer is needed.
+  Unary WithoutRequest() const { return {nullptr, call_}; }
+
   Time deadline() const { return call_.deadline; }
   // Whether the caller has stopped waiting.
   bool abandoned() const { return call_.abandoned(); }
@@ -45,6 +74,7 @@ class Unary {
   }
 
  private:
+  std::shared_ptr<const Request> request_;
   AnyUnary call_;
 };
 
@@ -58,12 +88,8 @@ class Api {
     const Keyring* keys;  // Null if the method is open to all.
     // One of these is set.
     std::function<void(AnyUnary)> unary;
+    std::function<void(const EncodedRequest&, const std::shared_ptr<Call>&)> server_stream;
     StreamHandler stream;
-
-    const google::protobuf::Message& request_prototype() const {
-      return *google::protobuf::MessageFactory::generated_factory()->GetPrototype(
-          descriptor->input_type());
-    }
   };
 
   // `readiness` may be called on any thread.
@@ -93,7 +119,14 @@ class Api {
         (response.ok() ? ok : Calls(name, response.status().code())).Increment();
         answer(response);
       };
-      handler(Unary<Request, Response>(std::move(call)));
+      if constexpr (std::is_same_v<Request, EncodedRequest>) {
+        auto request = std::move(call.request);
+        handler({std::move(request), std::move(call)});
+      } else {
+        auto request = DecodeRequest<Request>(*call.request);
+        if (!request.ok()) return call.answer(request.status());
+        handler({*std::move(request), std::move(call)});
+      }
     };
   }
 
@@ -106,11 +139,11 @@ class Api {
   template <typename Request>
   void AddServerStream(const std::string& name, const Keyring* keys,
                        std::function<void(const Request&, const std::shared_ptr<Call>&)> handler) {
-    AddStream(name, keys, [handler = std::move(handler)](const std::shared_ptr<Call>& call) {
-      call->ReadRequest(Request::default_instance(), [&handler, call](const auto& received) {
-        handler(static_cast<const Request&>(*received.message), call);
-      });
-    });
+    Add(name, keys).server_stream = [handler = std::move(handler)](const EncodedRequest& encoded,
+                                                                   const auto& call) {
+      const auto request = DecodeRequest<Request>(encoded);
+      request.ok() ? handler(**request, call) : call->Finish(request.status());
+    };
   }
 
   void AddStream(const std::string& name, const Keyring* keys, StreamHandler handler) {

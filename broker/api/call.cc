@@ -1,7 +1,5 @@
 #include "broker/api/call.h"
 
-#include <fmt/format.h>
-
 namespace belfry {
 
 void Call::Read(const google::protobuf::Message& prototype,
@@ -12,21 +10,21 @@ void Call::Read(const google::protobuf::Message& prototype,
     const Received received{Decode(prototype, incoming_), incoming_.Length()};
     incoming_.Clear();
     if (received.message) return done(received);
-    done(absl::InvalidArgumentError(
-        fmt::format("not a valid {}: a string field is not UTF-8, the message nests too deep, or "
-                    "its encoding is broken",
-                    prototype.GetTypeName())));
+    done(Malformed(*prototype.GetDescriptor()));
   };
   stream_.Read(&incoming_, Loop::Tag(std::move(on_read)));
 }
 
-void Call::ReadRequest(const google::protobuf::Message& prototype,
-                       std::function<void(const Received&)> done) {
-  Read(prototype, [this, done = std::move(done)](const absl::StatusOr<Received>& received) {
-    if (!received.ok()) return Finish(received.status());
-    if (!received->message) return Finish(absl::InvalidArgumentError("no request was sent"));
-    done(*received);
-  });
+void Call::ReadEncoded(const google::protobuf::Descriptor& type,
+                       std::function<void(const Encoded&)> done) {
+  if (finished_) return;
+  auto on_read = [this, self = shared_from_this(), &type, done = std::move(done)](bool ok) {
+    if (!ok) return done(nullptr);
+    std::string bytes = FromBuffer(incoming_);
+    incoming_.Clear();
+    done(EncodedRequest::Check(type, std::move(bytes), EncodedRequest::DataFormat::kStruct));
+  };
+  stream_.Read(&incoming_, Loop::Tag(std::move(on_read)));
 }
 
 void Call::Write(std::string message, Loop::Completion done, bool more) {

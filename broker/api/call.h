@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "broker/api/encoded_request.h"
 #include "common/loop.h"
 #include "common/wire.h"
 
@@ -26,12 +27,15 @@ class Call : public std::enable_shared_from_this<Call> {
     size_t bytes = 0;
   };
 
-  // For a method that takes one request. It ends the call itself if none comes.
-  void ReadRequest(const google::protobuf::Message& prototype,
-                   std::function<void(const Received&)> done);
+  // Null after the client's last.
+  using Encoded = absl::StatusOr<std::shared_ptr<const EncodedRequest>>;
+
   // A malformed message is an InvalidArgument.
   void Read(const google::protobuf::Message& prototype,
             std::function<void(const absl::StatusOr<Received>&)> done);
+  // The same for a backend's message, which is checked and not decoded.
+  void ReadEncoded(const google::protobuf::Descriptor& type,
+                   std::function<void(const Encoded&)> done);
   // With `more`, the message may wait for the next, so that they share a packet.
   void Write(std::string message, Loop::Completion done, bool more = false);
 

@@ -50,6 +50,11 @@ absl::Status GrpcServer::Start(const Address& address,
   builder_->AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder_->AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder_->AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  // Probing would grow every call's window to 4 MiB or more, and gRPC would take in whole requests
+  // however far behind the loop is. Without it, a window grows only while its request is read.
+  builder_->AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder_->AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                               static_cast<int>(ReadScheduler::kWindowBytes));
 
   std::vector<std::function<void()>> awaits;
   for (const auto& [path, method] : api.methods()) {
@@ -64,6 +69,9 @@ absl::Status GrpcServer::Start(const Address& address,
   spdlog::info("listening on {} (LISTEN)",
                Address{address.host, static_cast<uint16_t>(port_)}.ToString());
   for (const auto& await : awaits) await();
+  loop_->Every(ReadScheduler::kTick, [this] {
+    for (auto& [method, reads] : reads_) reads.Tick();
+  });
   loop_->Start();
   return absl::OkStatus();
 }
@@ -86,6 +94,7 @@ void GrpcServer::Stop() {
     server_->Shutdown(std::chrono::system_clock::now());
   }
   loop_->Stop();
+  reads_.clear();
   // A call that is still alive never began, and so gRPC has not returned its tag.
   for (const auto& [on_end, call] : std::exchange(awaited_, {})) {
     if (!call.expired()) Loop::DropTag(on_end);
@@ -125,16 +134,37 @@ void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>
     return call->Finish(status);
   }
   if (method.stream) return method.stream(call);
-  call->ReadRequest(method.request_prototype(), [this, &method, call](const auto& received) {
-    const auto answer = [this, call](const auto& response) {
-      if (!response.ok()) return call->Finish(response.status());
-      AfterDeliveries([call, bytes = (*response)->SerializeAsString()]() mutable {
-        call->Reply(std::move(bytes));
-      });
-    };
-    method.unary({received.message, received.bytes, call->deadline(),
-                  [call] { return call->ended(); }, answer});
-  });
+  reads_[&method].Submit(call->peer(), {.read = std::bind_front(&GrpcServer::ReadRequest, this,
+                                                                std::cref(method), call),
+                                        .refuse = std::bind_front(&Call::Finish, call),
+                                        .abandoned = std::bind_front(&Call::ended, call)});
+}
+
+void GrpcServer::ReadRequest(const Api::Method& method, const std::shared_ptr<Call>& call,
+                             ReadScheduler::Done done) {
+  const auto on_read = [this, &method, call, done = std::move(done)](const Call::Encoded& request) {
+    if (!request.ok()) {
+      call->Finish(request.status());
+    } else if (!*request) {
+      call->Finish(absl::InvalidArgumentError("no request was sent"));
+    } else if (!call->finished_) {
+      Handle(method, call, *request);
+    }
+    done(request.ok() && *request ? (*request)->bytes().size() : 0);
+  };
+  call->ReadEncoded(*method.descriptor->input_type(), on_read);
+}
+
+void GrpcServer::Handle(const Api::Method& method, const std::shared_ptr<Call>& call,
+                        const std::shared_ptr<const EncodedRequest>& request) {
+  if (method.server_stream) return method.server_stream(*request, call);
+  const auto answer = [this, call](const auto& response) {
+    if (!response.ok()) return call->Finish(response.status());
+    AfterDeliveries([call, bytes = (*response)->SerializeAsString()]() mutable {
+      call->Reply(std::move(bytes));
+    });
+  };
+  method.unary({request, call->deadline(), [call] { return call->ended(); }, answer});
 }
 
 }  // namespace belfry

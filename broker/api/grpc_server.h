@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "broker/api/api.h"
+#include "broker/api/read_scheduler.h"
 #include "common/certificate.h"
 #include "common/loop.h"
 #include "common/settings.h"
@@ -36,6 +37,11 @@ class GrpcServer {
   void AfterDeliveries(Loop::Task task);
   void Await(Service& service, int index, const Api::Method& method);
   void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
+  // For a method that takes one request.
+  void ReadRequest(const Api::Method& method, const std::shared_ptr<Call>& call,
+                   ReadScheduler::Done done);
+  void Handle(const Api::Method& method, const std::shared_ptr<Call>& call,
+              const std::shared_ptr<const EncodedRequest>& request);
 
   std::unique_ptr<grpc::ServerBuilder> builder_;
   const Api* api_ = nullptr;
@@ -45,7 +51,9 @@ class GrpcServer {
   std::unique_ptr<grpc::Server> server_;
   std::map<void*, std::weak_ptr<Call>> awaited_;  // By the tag of their end.
   absl::flat_hash_set<Call*> calls_;              // Begun and not ended.
-  bool stopping_ = false;                         // For the loop.
+  // One for each method, so that a flood of publications neither delays nor refuses a Revoke.
+  std::map<const Api::Method*, ReadScheduler> reads_;
+  bool stopping_ = false;  // For the loop.
   bool stopped_ = false;
   int port_ = 0;
 };

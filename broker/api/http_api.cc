@@ -1,11 +1,9 @@
 #include "broker/api/http_api.h"
 
 #include "absl/strings/ascii.h"
+#include "broker/api/json_request.h"
 #include "broker/bus/message_json.h"
 #include "common/http_server.h"
-#include "common/json.h"
-#include "google/protobuf/util/json_util.h"
-#include "google/protobuf/util/type_resolver_util.h"
 
 #include <boost/asio/post.hpp>
 
@@ -14,8 +12,8 @@ namespace {
 
 namespace pb = google::protobuf;
 
-constexpr size_t kMaxBodyBytes = size_t{4} << 20;           // As over gRPC.
-constexpr const char* kTypePrefix = "type.googleapis.com";  // Well-known types need this one.
+constexpr size_t kMaxBodyBytes = size_t{4} << 20;  // As over gRPC.
+constexpr size_t kMaxPostedBytes = size_t{32} << 20;
 
 // The mapping in google.rpc.Code.
 http::status HttpStatus(absl::StatusCode code) {
@@ -58,26 +56,49 @@ HttpResponse ToResponse(const absl::StatusOr<const pb::Message*>& reply) {
   return json.ok() ? JsonResponse(http::status::ok, *std::move(json)) : Failure(json.status());
 }
 
+// The method that a request will be let in to, or null.
+const Api::Method* AdmittedTo(const Api& api, const HttpRequest& header) {
+  const std::string_view target = header.target();
+  const auto found = api.methods().find(target.substr(0, target.find('?')));
+  if (found == api.methods().end()) return nullptr;
+  return api.Admit(found->second, header[http::field::authorization]).ok() ? &found->second
+                                                                           : nullptr;
+}
+
 }  // namespace
-
-HttpApi::HttpApi()
-    : types_(pb::util::NewTypeResolverForDescriptorPool(kTypePrefix,
-                                                        pb::DescriptorPool::generated_pool())) {}
-
-HttpApi::~HttpApi() = default;
 
 absl::Status HttpApi::Start(const Address& address, Certificate* certificate, const Api& api,
                             Loop& loop) {
   api_ = &api;
   loop_ = &loop;
-  const auto serve = [this, certificate](TcpSocket socket) {
-    ServeHttp(std::move(socket), {kMaxBodyBytes, certificate},
+  // A connection has one call at a time, so each body is scheduled as a connection of its own.
+  const auto schedule = [this](const HttpRequest& header, const UnreadBody& body) {
+    large_reads_[AdmittedTo(*api_, header)].Submit(
+        std::to_string(++large_bodies_),
+        {.read = [body](const ReadScheduler::Done& done) { body.read([done] { done(0); }); },
+         .refuse = [body](const absl::Status& status) { body.refuse(Failure(status)); },
+         .abandoned = [] { return false; }});
+  };
+  const auto serve = [this, certificate, schedule](TcpSocket socket) {
+    ServeHttp(std::move(socket),
+              {.max_body_bytes = kMaxBodyBytes,
+               .certificate = certificate,
+               .schedule_large_body = schedule},
               std::bind_front(&HttpApi::Serve, this));
   };
+  Tick();
   return listener_.Open("HTTP_LISTEN", address, {{listener_.executor(), serve}});
 }
 
-void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
+void HttpApi::Tick() {
+  for (auto& [method, reads] : large_reads_) reads.Tick();
+  ticker_.expires_after(ReadScheduler::kTick);
+  ticker_.async_wait([this](ErrorCode cancelled) {
+    if (!cancelled) Tick();
+  });
+}
+
+void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) {
   exchange->KeepUntilSent(api_->busy().Hold());
   const HttpRequest& http = exchange->request();
   const auto found = api_->methods().find(exchange->url().path());
@@ -94,7 +115,8 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
   if (!method.unary) {
     return exchange->Respond(Failure(absl::UnimplementedError("a streaming call needs gRPC")));
   }
-  const auto request = Parse(method, http.body().empty() ? "{}" : std::string_view(http.body()));
+  const auto request = RequestFromJson(*method.descriptor->input_type(),
+                                       http.body().empty() ? "{}" : exchange->TakeBody());
   if (!request.ok()) return exchange->Respond(Failure(request.status()));
 
   const auto answer = [exchange, executor = exchange->executor()](const auto& reply) {
@@ -102,23 +124,22 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) const {
       exchange->Respond(std::move(response));
     });
   };
-  loop_->Post([&method, call = AnyUnary{*request, http.body().size(), kNever, [] { return false; },
-                                        answer}] { method.unary(call); });
+  PostToLoop(method, {*request, kNever, [] { return false; }, answer});
 }
 
-absl::StatusOr<std::shared_ptr<const pb::Message>> HttpApi::Parse(const Api::Method& method,
-                                                                  std::string_view json) const {
-  // Protobuf's parser takes much that is not JSON, and is vague about the rest.
-  if (absl::Status status = CheckJson(json, 2 * kMaxJsonDepth); !status.ok()) return status;
-  std::string binary;
-  const auto status = pb::util::JsonToBinaryString(
-      types_.get(), std::string(kTypePrefix) + "/" + method.descriptor->input_type()->full_name(),
-      {json.data(), json.size()}, &binary);
-  if (!status.ok()) return absl::InvalidArgumentError(std::string(status.message()));
-  grpc::ByteBuffer bytes = ToBuffer(std::move(binary));
-  auto request = Decode(method.request_prototype(), bytes);
-  if (!request) return absl::InvalidArgumentError("the request nests too deep");
-  return request;
+void HttpApi::PostToLoop(const Api::Method& method, AnyUnary call) {
+  // A connection has one call at a time, which is bound enough for a small one, such as a Revoke.
+  const size_t size = call.request->bytes().size();
+  const size_t charge = size > ReadScheduler::kWindowBytes ? size : 0;
+  if (charge > 0 && posted_bytes_ + charge > kMaxPostedBytes) {
+    return call.answer(absl::ResourceExhaustedError(
+        "the broker is at capacity and 32 MiB of HTTP calls wait for it; nothing was done"));
+  }
+  posted_bytes_ += charge;
+  loop_->Post([this, &method, charge, call = std::move(call)]() mutable {
+    method.unary(std::move(call));
+    posted_bytes_ -= charge;
+  });
 }
 
 }  // namespace belfry

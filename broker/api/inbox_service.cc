@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "broker/access/field_reader.h"
+#include "broker/api/batch_reader.h"
 #include "broker/api/item_errors.h"
 #include "broker/inbox/store.h"
 #include "broker/storage/disconnect.h"
+#include "common/invalid_field.h"
 
 namespace belfry {
 namespace {
@@ -15,27 +17,71 @@ struct Parts {
   Storage& storage;
 };
 
-void Notify(const Parts& parts, const Unary<v1::NotifyRequest, v1::NotifyResponse>& call) {
-  absl::StatusOr<Notice> notice = Notice::From(call.request(), parts.bus.rules);
+// `item` is a NotifyRequest in `request`.
+absl::StatusOr<Notice> NoticeFrom(const EncodedRequest& request, std::string_view item,
+                                  const PublicationRules& rules) {
+  v1::NotifyRequest decoded;
+  if (absl::Status status = request.DecodeItem(item, rules.max_event_bytes, decoded);
+      !status.ok()) {
+    return status;
+  }
+  absl::StatusOr<Notice> notice = Notice::From(decoded, rules);
+  // Decoding has turned `data` into `json`, and an error must name the field that was sent.
+  constexpr std::string_view kJsonPrefix = "json: ";
+  const std::string_view error = Std(notice.status().message());
+  if (error.starts_with(kJsonPrefix) &&
+      EncodedRequest::HasData(item, *v1::NotifyRequest::descriptor())) {
+    return InvalidField("data", error.substr(kJsonPrefix.size()));
+  }
+  return notice;
+}
+
+void Notify(const Parts& parts, const Unary<EncodedRequest, v1::NotifyResponse>& call) {
+  absl::StatusOr<Notice> notice =
+      NoticeFrom(call.request(), call.request().bytes(), parts.bus.rules);
   if (!notice.ok()) return call.Answer(notice.status());
-  parts.storage.notifier.Notify({*std::move(notice)}, [call](const Notifier::Outcomes& outcomes) {
+  const auto answer = [call = call.WithoutRequest()](const Notifier::Outcomes& outcomes) {
     if (!outcomes.front().ok()) return call.Answer(outcomes.front().status());
     v1::NotifyResponse response;
     response.set_created(*outcomes.front());
     call.Answer(response);
-  });
+  };
+  parts.storage.notifier.Notify({*std::move(notice)}, answer);
 }
 
-void NotifyBatch(const Parts& parts,
-                 const Unary<v1::NotifyBatchRequest, v1::NotifyBatchResponse>& call) {
-  std::vector<absl::Status> checks;
-  std::vector<Notice> notices;
-  for (const v1::NotifyRequest& request : call.request().notifications()) {
-    absl::StatusOr<Notice> notice = Notice::From(request, parts.bus.rules);
-    checks.push_back(notice.status());
-    if (notice.ok()) notices.push_back(*std::move(notice));
+// A NotifyBatch whose items are being checked, a step at a time. They are then stored together.
+class NoticeBatch {
+ public:
+  using BatchCall = Unary<EncodedRequest, v1::NotifyBatchResponse>;
+
+  NoticeBatch(const Parts& parts, const BatchCall& call)
+      : parts_(parts), call_(call.WithoutRequest()), items_(call.shared_request()) {}
+
+  // About what the request and its notices will hold. The largest batch is charged less, so that
+  // it fits in an Intake and leaves room for small ones.
+  static size_t Charge(const BatchCall& call) {
+    const size_t notices = sizeof(Notice) * call.request().outer_fields() +
+                           sizeof(std::string) * call.request().fields();
+    return std::min(call.bytes() + notices, Intake::kMaxWaitingBytes * 3 / 4);
   }
-  const auto answer = [call, checks = std::move(checks)](const Notifier::Outcomes& outcomes) {
+
+  // An Intake::Step.
+  bool Step() {
+    for (items_.BeginStep(); items_.more_in_step(); items_.Advance()) {
+      absl::StatusOr<Notice> notice = NoticeFrom(items_.request(), items_.item(), parts_.bus.rules);
+      const bool unexplained = checks_.size() - notices_.size() >= kMaxExplainedErrors;
+      checks_.push_back(unexplained ? absl::Status(notice.status().code(), "") : notice.status());
+      if (notice.ok()) notices_.push_back(*std::move(notice));
+    }
+    if (!items_.done()) return false;
+    parts_.storage.notifier.Notify(std::move(notices_),
+                                   std::bind_front(Answer, call_, std::move(checks_)));
+    return true;
+  }
+
+ private:
+  static void Answer(const BatchCall& call, const std::vector<absl::Status>& checks,
+                     const Notifier::Outcomes& outcomes) {
     const auto turned_away = [](const auto& outcome) {
       return absl::IsUnavailable(outcome.status()) || absl::IsResourceExhausted(outcome.status());
     };
@@ -50,8 +96,28 @@ void NotifyBatch(const Parts& parts,
                    : AddItemError(response, index, outcome.status());
     }
     call.Answer(response);
-  };
-  parts.storage.notifier.Notify(std::move(notices), answer);
+  }
+
+  Parts parts_;
+  BatchCall call_;
+  BatchReader items_;
+  std::vector<absl::Status> checks_;  // One for each item so far.
+  std::vector<Notice> notices_;       // Those that passed.
+};
+
+void AddNotifyBatch(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
+  // Not the bus's intake: storing a notification does not wait for a gateway.
+  const auto never = [] { return false; };
+  const auto intake = std::make_shared<Intake>(never, never);
+  intake->ShareThread(std::bind_front(&Loop::WhenIdle, &loop));
+  api.AddUnary<EncodedRequest, v1::NotifyBatchResponse>(
+      "belfry.v1.Inbox.NotifyBatch", &keys, [&bus, storage, intake](const auto& call) {
+        if (storage == nullptr) return call.Answer(NoStorage());
+        const auto batch = std::make_shared<NoticeBatch>(Parts{bus, *storage}, call);
+        const auto step = std::bind_front(&NoticeBatch::Step, batch);
+        if (intake->Submit(NoticeBatch::Charge(call), step).ok()) return;
+        call.Answer(absl::ResourceExhaustedError("64 MiB of notifications wait to be checked"));
+      });
 }
 
 void RunCleanup(const Parts& parts,
@@ -99,7 +165,7 @@ void EraseUser(const Parts& parts, const Unary<v1::UserRequest, v1::EraseUserRes
 
 }  // namespace
 
-void AddInboxService(Api& api, const Keyring& keys, Bus& bus, Storage* storage) {
+void AddInboxService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
   const auto add = [&]<typename Request, typename Response>(
                        const std::string& name,
                        void (*handler)(const Parts&, const Unary<Request, Response>&)) {
@@ -109,7 +175,7 @@ void AddInboxService(Api& api, const Keyring& keys, Bus& bus, Storage* storage) 
         });
   };
   add("Notify", Notify);
-  add("NotifyBatch", NotifyBatch);
+  AddNotifyBatch(api, keys, loop, bus, storage);
   add("RunCleanup", RunCleanup);
   add("EraseUser", EraseUser);
 

@@ -8,7 +8,7 @@
 namespace belfry {
 
 // belfry.v1.Inbox.
-void AddInboxService(Api& api, const Keyring& keys, Bus& bus, Storage* storage);
+void AddInboxService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage);
 
 // belfry.v1.Link/CallInbox, through which gateways serve the same to browsers.
 void AddInboxRelay(Api& api, const Keyring& gateway_keys, Bus& bus, Storage* storage);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "broker/api/batch_reader.h"
 #include "broker/api/bus_service.h"
 #include "broker/api/item_errors.h"
 #include "broker/bus/removals.h"
@@ -10,8 +11,8 @@
 namespace belfry {
 namespace {
 
-// About what gRPC holds for a call.
-constexpr size_t kBytesPerCall = 8 << 10;
+// A batch is charged for the reply that it would have if every item failed.
+constexpr size_t kBytesPerItemError = 64;
 
 // A batch on its way out. Between any two items it may have to wait for a gateway, or for other
 // brokers to obey an authz_changed.
@@ -19,10 +20,12 @@ class Batch : public std::enable_shared_from_this<Batch> {
  public:
   using Done = std::function<void(const absl::StatusOr<v1::PublishBatchResponse>&)>;
 
-  // `done` must keep `request` alive.
-  Batch(Bus& bus, const v1::PublishBatchRequest& request, std::function<bool()> abandoned,
+  Batch(Bus& bus, std::shared_ptr<const EncodedRequest> request, std::function<bool()> abandoned,
         Done done)
-      : bus_(bus), request_(request), abandoned_(std::move(abandoned)), done_(std::move(done)) {}
+      : bus_(bus),
+        items_(std::move(request)),
+        abandoned_(std::move(abandoned)),
+        done_(std::move(done)) {}
 
   // `bytes` is as for Intake::Submit.
   void Submit(size_t bytes) {
@@ -33,17 +36,12 @@ class Batch : public std::enable_shared_from_this<Batch> {
 
  private:
   bool Step() {
-    constexpr int kItemsPerStep = 256;
     if (abandoned_()) {
       done_(absl::CancelledError());
       return true;
     }
-    const int end = std::min(next_ + kItemsPerStep, request_.publications_size());
-    for (; next_ < end && !bus_.intake.blocked(); ++next_) {
-      const v1::PublishRequest& item = request_.publications(next_);
-      const absl::Status status = item.report()
-                                      ? InvalidField("report", "only Publish can give one")
-                                      : bus_.rules.Check(item, draft_);
+    for (items_.BeginStep(); items_.more_in_step() && !bus_.intake.blocked(); Advance()) {
+      const absl::Status status = CheckItem();
       const bool evicts = status.ok() && !draft_.affected.empty();
       if (!evicts && !evictions_.empty()) break;
       if (evicts) bus_.evictor.Obey(evictions_.emplace_back(RemovalOf(draft_)).evicted());
@@ -52,7 +50,7 @@ class Batch : public std::enable_shared_from_this<Batch> {
     }
     if (!evictions_.empty()) {
       SpreadEvictions();
-    } else if (next_ == request_.publications_size()) {
+    } else if (items_.done()) {
       done_(response_);
     } else {
       return false;
@@ -60,11 +58,25 @@ class Batch : public std::enable_shared_from_this<Batch> {
     return true;
   }
 
+  // Makes `draft_` from the current item.
+  absl::Status CheckItem() {
+    absl::Status status =
+        items_.request().DecodeItem(items_.item(), bus_.rules.max_event_bytes, item_);
+    if (!status.ok()) return status;
+    if (item_.report()) return InvalidField("report", "only Publish can give one");
+    return bus_.rules.Check(item_, draft_);
+  }
+
+  void Advance() {
+    items_.Advance();
+    ++next_;
+  }
+
   void SpreadEvictions() {
     const int first = next_ - static_cast<int>(evictions_.size());
     const auto go_on = [this, self = shared_from_this(), first](const absl::Status& status) {
       // What follows an eviction must not reach those whom it has failed to evict.
-      if (!status.ok()) next_ = request_.publications_size();
+      while (!status.ok() && !items_.done()) Advance();
       for (int index = first; index < next_; ++index) Record(index, status);
       Submit(/*bytes=*/0);
     };
@@ -77,10 +89,11 @@ class Batch : public std::enable_shared_from_this<Batch> {
   }
 
   Bus& bus_;
-  const v1::PublishBatchRequest& request_;
+  BatchReader items_;
   std::function<bool()> abandoned_;
   Done done_;
-  int next_ = 0;
+  int next_ = 0;  // The index of the current item.
+  v1::PublishRequest item_;
   Draft draft_;
   std::vector<v1::Removal> evictions_;  // Those of the items just before `next_`.
   v1::PublishBatchResponse response_;
@@ -107,22 +120,22 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
     constexpr size_t kMaxUnsentReplies = 16;
     if (stage_ != Stage::kIdle || end_ || replies_.size() >= kMaxUnsentReplies) return;
     stage_ = Stage::kReading;
-    call_->Read(v1::PublishBatchRequest::default_instance(),
-                [this, self = shared_from_this()](const auto& received) {
-                  if (received.ok() && received->message) return Publish(received->message);
-                  end_ = received.status();
-                  Pump();
-                });
+    call_->ReadEncoded(*v1::PublishBatchRequest::descriptor(),
+                       [this, self = shared_from_this()](const Call::Encoded& received) {
+                         if (received.ok() && *received) return Publish(*received);
+                         end_ = received.status();
+                         Pump();
+                       });
   }
 
-  void Publish(const std::shared_ptr<const google::protobuf::Message>& batch) {
+  void Publish(const std::shared_ptr<const EncodedRequest>& batch) {
     unanswered_ = api_.busy().Hold();
     if (absl::Status ready = api_.Readiness(); !ready.ok()) {
       end_ = std::move(ready);
       return Pump();
     }
     stage_ = Stage::kPublishing;
-    const auto done = [this, self = shared_from_this(), batch](const auto& response) {
+    const auto done = [this, self = shared_from_this()](const auto& response) {
       if (!response.ok()) return;
       replies_.push_back(response->SerializeAsString());
       if (!response->errors().empty() &&
@@ -136,8 +149,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
         loop_.WhenIdle([self] { self->Pump(); });
       });
     };
-    std::make_shared<Batch>(bus_, static_cast<const v1::PublishBatchRequest&>(*batch),
-                            std::bind_front(&Call::ended, call_), done)
+    std::make_shared<Batch>(bus_, batch, std::bind_front(&Call::ended, call_), done)
         ->Submit(/*bytes=*/0);
   }
 
@@ -178,7 +190,6 @@ void Send(Bus& bus, Draft& draft, const PublishCall& call) {
 }
 
 void Publish(Bus& bus, const PublishCall& call) {
-  if (call.abandoned()) return call.Answer(absl::CancelledError());
   Draft draft;
   if (absl::Status status = bus.rules.Check(call.request(), draft); !status.ok()) {
     return call.Answer(status);
@@ -191,23 +202,32 @@ void Publish(Bus& bus, const PublishCall& call) {
   });
 }
 
+void DecodeAndPublish(Bus& bus, const Unary<EncodedRequest, v1::PublishResponse>& call) {
+  if (call.abandoned()) return call.Answer(absl::CancelledError());
+  const auto request = std::make_shared<v1::PublishRequest>();
+  const absl::Status status =
+      call.request().DecodeItem(call.request().bytes(), bus.rules.max_event_bytes, *request);
+  status.ok() ? Publish(bus, call.With<v1::PublishRequest>(request)) : call.Answer(status);
+}
+
 }  // namespace
 
 void AddPublishCalls(Api& api, const Keyring& keys, Loop& loop, Bus& bus) {
-  api.AddUnary<v1::PublishRequest, v1::PublishResponse>(
+  bus.intake.ShareThread(std::bind_front(&Loop::WhenIdle, &loop));
+  api.AddUnary<EncodedRequest, v1::PublishResponse>(
       "belfry.v1.Bus.Publish", &keys, [&bus](const auto& call) {
-        const absl::Status status = bus.intake.Submit(call.bytes() + kBytesPerCall, [&bus, call] {
-          Publish(bus, call);
+        const absl::Status status = bus.intake.Submit(call.bytes(), [&bus, call] {
+          DecodeAndPublish(bus, call);
           return true;
         });
         if (!status.ok()) call.Answer(status);
       });
-  api.AddUnary<v1::PublishBatchRequest, v1::PublishBatchResponse>(
+  api.AddUnary<EncodedRequest, v1::PublishBatchResponse>(
       "belfry.v1.Bus.PublishBatch", &keys, [&bus](const auto& call) {
         std::make_shared<Batch>(
-            bus, call.request(), [call] { return call.abandoned(); },
+            bus, call.shared_request(), [call] { return call.abandoned(); },
             [call](const auto& response) { call.Answer(response); })
-            ->Submit(call.bytes() + kBytesPerCall);
+            ->Submit(call.bytes() + kBytesPerItemError * call.request().outer_fields());
       });
   api.AddStream("belfry.v1.Bus.PublishStream", &keys,
                 [&api, &loop, &bus](std::shared_ptr<Call> call) {

@@ -50,10 +50,10 @@ absl::StatusOr<Notice> Notice::From(const v1::NotifyRequest& request,
   if (request.users().empty() && request.groups().empty()) {
     read.Reject("users", "name at least one user or group");
   }
-  for (int i = 0; i < request.users_size(); ++i) {
+  for (int i = 0; i < request.users_size() && read.status().ok(); ++i) {
     notice.users.push_back(read.User(fmt::format("users[{}]", i), request.users(i)));
   }
-  for (int i = 0; i < request.groups_size(); ++i) {
+  for (int i = 0; i < request.groups_size() && read.status().ok(); ++i) {
     notice.groups.push_back(read.Group(fmt::format("groups[{}]", i), request.groups(i)));
   }
   absl::StatusOr<std::string> payload = Payload(request, rules.max_event_bytes, notice.kind);

@@ -120,5 +120,25 @@ TEST_F(DownlinksTest, WaitingPublishersTakeTurnsAndAreBounded) {
   EXPECT_EQ(order, "abaa");
 }
 
+TEST(IntakeTest, ALongBacklogIsPostponedAndKeepsItsOrder) {
+  const auto never = [] { return false; };
+  Intake intake(never, never);
+  std::function<void()> postponed;
+  intake.ShareThread([&](std::function<void()> rest) { postponed = std::move(rest); });
+  bool may_end = false;
+  std::string order;
+  const auto endless = [&] {
+    if (may_end) order += 'a';
+    return may_end;
+  };
+  ASSERT_TRUE(intake.Submit(1, endless).ok());
+  ASSERT_TRUE(intake.Submit(1, [&] { return !(order += 'b').empty(); }).ok());
+  may_end = true;
+  intake.Resume();
+  EXPECT_EQ(order, "");
+  while (postponed) std::exchange(postponed, nullptr)();
+  EXPECT_EQ(order, "ab");
+}
+
 }  // namespace
 }  // namespace belfry

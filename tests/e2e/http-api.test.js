@@ -4,6 +4,7 @@ import { backendPaths } from "../support/backend.js";
 import { binaryFrame } from "../support/client.js";
 import { API_KEY, Cluster, GATEWAY_KEY } from "../support/cluster.js";
 import { ALONE } from "../support/joined.js";
+import { assertPeakBelow } from "../support/process.js";
 import { Raw } from "../support/raw.js";
 
 async function start(t) {
@@ -76,6 +77,36 @@ test("every kind of body arrives, and replies write out their zeros", async (t) 
     [connections[0].expires_at, next_page_token],
     ["2999-01-01T00:00:00.000000Z", ""],
   );
+});
+
+test("`data` has sorted keys and doubles, and a bad one spoils no other item", async (t) => {
+  const { cluster, post } = await start(t);
+  const client = await cluster.connect({ topics: ["job:a"] });
+  const items = [
+    '{"n": 1e999}',
+    `{"n": "${"x".repeat(65_536)}"}`,
+    `{"n": ${"[".repeat(64)}${"]".repeat(64)}}`,
+    '{"b": [1.0, 1e3, 0.10, 123456789012345678901], "a": {"z": null, "\\u0041": true}}',
+  ].map((data) => `{"topics": ["job:a"], "event": "e", "data": ${data}}`);
+  const [, { accepted, errors }] = await post("PublishBatch", `{"publications": [${items}]}`);
+  assert.equal(accepted, 1);
+  [/^data: .*double/, /^data: .*MAX_EVENT_BYTES/, /^data: .*64 deep/].forEach((cause, i) =>
+    assert.match(errors[i].message, cause),
+  );
+  await client.awaitEvents(1);
+  const data = '{"a":{"A":true,"z":null},"b":[1,1000,0.1,1.2345678901234568e+20]}';
+  assert.ok(client.texts.at(-1).includes(data), client.texts.at(-1));
+});
+
+test("4 MiB of `data` is published or refused without being built", ALONE, async (t) => {
+  const { cluster, post } = await start(t);
+  const item = (zeros) => ({ topics: ["job:a"], event: "e", data: { a: Array(zeros).fill(0) } });
+  assert.deepEqual(await post("PublishBatch", { publications: Array(60).fill(item(30_000)) }), [
+    200,
+    { accepted: 60, errors: [] },
+  ]);
+  assert.match((await post("Publish", item(2_000_000)))[1].message, /^data: .*MAX_EVENT_BYTES/);
+  assertPeakBelow(cluster.broker, 112);
 });
 
 test("errors have the usual status and name the cause", async (t) => {

@@ -4,11 +4,12 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 import { accessOf, startStored } from "../support/access.js";
-import { Status, toStruct } from "../support/backend.js";
+import { Status, method, toStruct } from "../support/backend.js";
 import { Cluster } from "../support/cluster.js";
 import { inboxOf, notice, notify, notifyBatch, numbers } from "../support/inbox.js";
 import { ALONE } from "../support/joined.js";
 import { Postgres } from "../support/postgres.js";
+import { assertPeakBelow } from "../support/process.js";
 import { range } from "../support/traffic.js";
 
 const postgres = await Postgres.shared();
@@ -205,4 +206,24 @@ test("without a database, the inbox says that it has none", ALONE, async (t) => 
   const cluster = await Cluster.start(t);
   await assert.rejects(notify(cluster, "ada"), { code: Status.FAILED_PRECONDITION });
   await assert.rejects((await inboxOf(cluster)).list(), { status: 503, error: "no_storage" });
+});
+
+test("calls that wait for the database do not keep their requests", ALONE, async (t) => {
+  const cluster = await startStored(t, postgres, { gateways: 0 });
+  const database = await postgres.connect(cluster.database.url);
+  await database.rows("BEGIN");
+  await database.rows("LOCK belfry.notifications");
+  // Field 15, which no request has, with 2 MiB in it.
+  const padding = Buffer.concat([Buffer.from([0x7a, 0x80, 0x80, 0x80, 1]), Buffer.alloc(2 << 20)]);
+  const call = (name, request) =>
+    cluster.backend.call(name, Buffer.concat([method(name).requestSerialize(request), padding]));
+  const item = { users: ["ada"], kind: "k" };
+  const calls = [];
+  for (let i = 0; i < 40; i++) {
+    calls.push(call("Inbox.Notify", item), call("Inbox.NotifyBatch", { notifications: [item] }));
+    if (i % 10 === 9) await call("Inbox.NotifyBatch", {});
+  }
+  await database.rows("COMMIT");
+  for (const { created } of await Promise.all(calls)) assert.equal(created, 1);
+  assertPeakBelow(cluster.broker, 128);
 });
