@@ -127,6 +127,8 @@ absl::Status Run(Settings& settings) {
   }
 
   AdminServer admin([&api] { return api.Readiness(); }, metrics);
+  admin.Watch("the main loop", loop);
+  if (config->http_listen) admin.Watch("the HTTP thread", http.executor());
   absl::Status status = server.Start(config->listen, config->certificate, api);
   if (const auto& address = config->http_listen; address && status.ok()) {
     status = http.Start(*address, config->certificate.get(), api, loop);

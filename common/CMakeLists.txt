@@ -11,6 +11,7 @@ add_library(belfry_common STATIC
   json.cc
   listener.cc
   log.cc
+  log_writer.cc
   loop.cc
   metrics.cc
   process.cc
@@ -18,6 +19,7 @@ add_library(belfry_common STATIC
   settings.cc
   stream.cc
   topic.cc
+  watchdog.cc
   wire.cc)
 set_source_files_properties(process.cc PROPERTIES
   COMPILE_DEFINITIONS BELFRY_VERSION="${PROJECT_VERSION}")

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "absl/status/status.h"
 #include "common/listener.h"
 #include "common/metrics.h"
+#include "common/watchdog.h"
 
 namespace belfry {
+
+class Exchange;
+class Loop;
 
 // Serves /healthz, /readyz and /metrics from a thread of its own, so that they are answered under
 // load.
@@ -14,13 +19,26 @@ class AdminServer {
  public:
   // `readiness` is called on that thread; an error's message says why the program is not ready.
   AdminServer(std::function<absl::Status()> readiness, Metrics& metrics);
+  ~AdminServer() { listener_.Close(); }
+
+  // Both probes fail while the thread that runs `loop` or `executor` is stuck, and give its `name`.
+  // Call these before Start, with what outlives the server.
+  void Watch(std::string name, Loop& loop);
+  void Watch(std::string name, const Executor& executor);
 
   absl::Status Start(const Address& address);
 
  private:
+  void Tick();
+  void Serve(Exchange& exchange);
+  absl::Status Readiness() const;
+
   std::function<absl::Status()> readiness_;
   Metrics& metrics_;
+  Counter& dropped_log_lines_;
+  Watchdog watchdog_;
   Listener listener_;
+  Timer tick_{listener_.executor()};
 };
 
 }  // namespace belfry

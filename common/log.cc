@@ -2,11 +2,12 @@
 
 #include <grpc/support/log.h>
 #include <spdlog/pattern_formatter.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include "common/json.h"
+#include "common/log_writer.h"
 #include "google/protobuf/stubs/logging.h"
 
 namespace belfry {
@@ -29,11 +30,21 @@ class MembersFlag final : public spdlog::custom_flag_formatter {
   }
 };
 
+class WriterSink final : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& line) override {
+    spdlog::memory_buf_t text;
+    formatter_->format(line, text);
+    LogWriter::Get().Write({text.data(), text.size()});
+  }
+
+  void flush_() override {}
+};
+
 }  // namespace
 
 void StartLog(Settings& settings) {
   const std::string format = settings.OneOf(kLogFormat.name, {"auto", "json", "text"});
-  const auto logger = spdlog::stderr_logger_mt("belfry");
+  const auto logger = spdlog::create<WriterSink>("belfry");
   spdlog::set_default_logger(logger);
   auto formatter = std::make_unique<spdlog::pattern_formatter>("%Y-%m-%dT%H:%M:%S.%eZ %l %v",
                                                                spdlog::pattern_time_type::utc);

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 #include <unistd.h>
 #include <csignal>
+#include <cstdlib>
 
 #include "absl/synchronization/mutex.h"
 #include "common/log.h"
+#include "common/log_writer.h"
 #include "common/resources.h"
 
 namespace belfry {
@@ -19,6 +21,12 @@ sigset_t StopSignals() {
   return signals;
 }
 
+// A library logs why it aborts just before it does, and that line may still be waiting.
+void FlushLogAndAbort(int) {
+  LogWriter::Get().Flush();
+  std::ignore = raise(SIGABRT);
+}
+
 void Prepare() {
   // Debian's abseil has the detector on in release builds, and it aborts inside gRPC.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
@@ -26,6 +34,13 @@ void Prepare() {
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
+  // Log rotation and a terminal that closes send it, and there is nothing to reload.
+  std::ignore = std::signal(SIGHUP, SIG_IGN);
+  LogWriter::Get();  // Starts its thread, which a signal handler could not.
+  struct sigaction on_abort{};
+  on_abort.sa_handler = FlushLogAndAbort;
+  on_abort.sa_flags = SA_RESETHAND;
+  sigaction(SIGABRT, &on_abort, nullptr);
   RaiseFileLimit();
 }
 
@@ -44,8 +59,12 @@ int Main(std::string_view program, std::span<const Setting> table, std::span<cha
   absl::StatusOr<Settings> settings = Settings::Load(table, argv);
   if (settings.ok()) StartLog(*settings);
   const absl::Status status = settings.ok() ? run(*settings) : settings.status();
-  if (!status.ok()) fmt::print(stderr, "{}: {}\n", program, Std(status.message()));
-  return status.ok() ? 0 : 1;
+  LogWriter& log = LogWriter::Get();
+  if (!status.ok()) log.WriteLast(fmt::format("{}: {}\n", program, Std(status.message())));
+  const int code = status.ok() ? 0 : 1;
+  // A writer that is still at work may use spdlog, which an ordinary exit would destroy under it.
+  if (!log.Flush()) std::_Exit(code);
+  return code;
 }
 
 Stop AwaitStopSignal() {

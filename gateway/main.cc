@@ -35,16 +35,22 @@ absl::Status Serve(const GatewayConfig& config, Routes& routes, std::list<Worker
     listeners.emplace_back(std::bind_front(&Worker::OnLinkEvent, &worker));
   }
   Listener listener;
-  AdminServer admin(
-      [&] { return routes.draining() ? absl::UnavailableError("draining") : link.Readiness(); },
-      metrics);
+  const auto readiness = [&] {
+    const absl::Status status = routes.Readiness();
+    return status.ok() ? link.Readiness() : status;
+  };
+  AdminServer admin(readiness, metrics);
+  admin.Watch("the link thread", link.loop());
+  admin.Watch("the accept thread", listener.executor());
+  for (int number = 0; Worker & worker : workers) {
+    admin.Watch(fmt::format("worker {}", ++number), worker.executor());
+  }
   absl::Status status = listener.Open("LISTEN", config.listen, std::move(targets));
   if (status.ok()) status = admin.Start(config.admin_listen);
   if (!status.ok()) return status;
   spdlog::info("gateway {:016x} has {} workers", config.link.boot_id, workers.size());
   link.Start(std::move(listeners));
-  if (AwaitStopSignal() == Stop::kDrain)
-    Drain(config, listener, routes, workers, link.Readiness().ok());
+  if (AwaitStopSignal() == Stop::kDrain) Drain(config, listener, routes, workers, readiness().ok());
   spdlog::info("stopping");
   return absl::OkStatus();
 }

@@ -26,6 +26,8 @@ class HttpApi {
   // Call before `api` or `loop` is destroyed.
   void Stop() { listener_.Close(); }
 
+  Executor executor() { return listener_.executor(); }
+
  private:
   void Tick();
   void Serve(const std::shared_ptr<Exchange>& exchange);

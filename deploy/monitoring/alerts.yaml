@@ -17,6 +17,14 @@ groups:
         for: 30s
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} cannot reach NATS, or another broker through it." }
+      - alert: BelfryThreadStuck
+        expr: belfry_healthy == 0
+        labels: { severity: critical }
+        annotations: { summary: "A thread of {{ $labels.instance }} is stuck. Its /healthz names it." }
+      - alert: BelfryLogLinesDropped
+        expr: increase(belfry_log_dropped_lines_total[5m]) > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} is dropping log lines, since stderr does not take them." }
       - alert: BelfryGatewayStalled
         expr: increase(belfry_broker_stalls_total[5m]) > 0
         labels: { severity: warning }

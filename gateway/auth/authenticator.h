@@ -50,6 +50,8 @@ class Authenticator {
   void Authenticate(const std::shared_ptr<Exchange>& exchange, Cookies cookies,
                     const Done& done) const;
 
+  absl::Status Readiness() const { return provider_ ? provider_->Readiness() : absl::OkStatus(); }
+
   // Call before the executors are destroyed, once they have stopped.
   void Stop() {
     if (provider_) provider_->Stop();

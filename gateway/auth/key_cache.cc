@@ -53,6 +53,12 @@ KeyCache::Keys KeyCache::Cached() const {
   return std::make_shared<std::vector<VerifyingKey>>();
 }
 
+absl::Status KeyCache::Readiness() const {
+  const std::scoped_lock lock(mutex_);
+  if (keys_) return absl::OkStatus();
+  return absl::UnavailableError("no keys from the identity provider yet; " + last_outcome_);
+}
+
 void KeyCache::Refresh(Done done) {
   const std::scoped_lock lock(mutex_);
   waiting_.push_back(std::move(done));
@@ -66,7 +72,6 @@ void KeyCache::Stop() {
 
 void KeyCache::Run(const std::stop_token& stop) {
   HttpClient http(stop);
-  std::string last_logged;
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
     const Time start = Clock::now();
@@ -74,10 +79,10 @@ void KeyCache::Run(const std::stop_token& stop) {
     lock.unlock();
     const absl::StatusOr<Keys> keys =
         Parse(http.Fetch({.url = url_, .timeout = kTimeout, .obey_proxy_variables = true}));
-    if (const std::string line = Describe(keys); std::exchange(last_logged, line) != line) {
+    lock.lock();
+    if (const std::string line = Describe(keys); std::exchange(last_outcome_, line) != line) {
       spdlog::log(keys.ok() && !(*keys)->empty() ? spdlog::level::info : spdlog::level::warn, line);
     }
-    lock.lock();
     if (keys.ok()) {
       keys_ = *keys;
       fetched_at_ = start;
@@ -85,7 +90,7 @@ void KeyCache::Run(const std::stop_token& stop) {
     for (const Done& done : served) done(keys);
     wake_.wait_until(lock, stop, start + kShortestPause, [] { return false; });
     wake_.wait_until(lock, stop, start + (keys.ok() ? kUsualPause : kRetryPause),
-                     [this] { return !waiting_.empty(); });
+                     [this] { return !waiting_.empty() || !keys_; });
   }
 }
 

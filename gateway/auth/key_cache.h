@@ -27,6 +27,10 @@ class KeyCache {
   // Never null.
   Keys Cached() const;
 
+  // An error, which says why, until a fetch has succeeded. Until then it fetches every second. A
+  // later outage is no error: it reaches every gateway, and those that have keys should stay.
+  absl::Status Readiness() const;
+
   // Calls `done`, on another thread, after a fetch that starts later than this call. A failure is
   // Unavailable.
   void Refresh(Done done);
@@ -38,9 +42,10 @@ class KeyCache {
   void Run(const std::stop_token& stop);
 
   const std::string url_;
-  mutable std::mutex mutex_;  // Guards the three below.
+  mutable std::mutex mutex_;  // Guards the four below.
   Keys keys_;
   Time fetched_at_;
+  std::string last_outcome_ = "the first fetch of JWKS_URL has not ended";
   std::vector<Done> waiting_;
   std::condition_variable_any wake_;
   std::jthread thread_;

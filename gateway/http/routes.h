@@ -29,7 +29,10 @@ class Routes {
 
   // These three are for any thread. Draining ends each connection after its next answer.
   void StartDraining() { commons_.draining = true; }
-  bool draining() const { return commons_.draining; }
+  absl::Status Readiness() const {
+    return commons_.draining ? absl::UnavailableError("draining")
+                             : commons_.authenticator.Readiness();
+  }
   bool idle() const { return requests_.idle(); }
 
   // Call once the workers have stopped, before they are destroyed.

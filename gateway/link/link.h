@@ -56,6 +56,7 @@ class Link {
 
   void Start(std::vector<Listener> listeners);
   void Stop();
+  Loop& loop() { return loop_; }
 
   // The rest is for any thread.
 

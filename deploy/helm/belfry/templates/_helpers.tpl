@@ -101,7 +101,7 @@ spec:
         {{- range $name, $port := $own.ports }}
         - { name: {{ $name }}, containerPort: {{ $port }} }
         {{- end }}
-      # /healthz depends on nothing else, so no outage gets a pod restarted.
+      # /healthz fails only for a stuck thread, so no outage gets a pod restarted.
       livenessProbe:
         httpGet: { path: /healthz, port: admin }
         timeoutSeconds: 5
