@@ -190,12 +190,16 @@ void Permits::Notify(Permit& permit, const absl::Status& status, auto satisfied)
 // What a permit says.
 
 void Permits::Accept(Permit& permit, Permission permission, bool known, std::string_view reason) {
-  Forget(permit);
-  const std::vector<Fact> basis = std::exchange(permission.basis, {});
+  // Most rechecks change nothing, and indexing the facts again would be half of their cost.
+  const auto same = [](Fact a, Fact b) { return a.key == b.key && a.version == b.version; };
+  if (!std::ranges::equal(permission.basis, permit.permission_.basis, same)) {
+    Forget(permit);
+    permit.permission_.basis.reserve(permission.basis.size());
+    RestOn(permit, permission.basis);
+  }
+  permission.basis = std::move(permit.permission_.basis);
   permit.permission_ = std::move(permission);
   permit.known_ = known;
-  permit.permission_.basis.reserve(basis.size());
-  RestOn(permit, basis);
   Evaluate(permit, reason);
 }
 
