@@ -10,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "broker/cluster/nats_tunnel.h"
 #include "common/certificate.h"
 #include "common/json.h"
 
@@ -30,9 +31,13 @@ std::optional<NatsOptions::Server> ReadServer(const std::string& text) {
   }
   const std::string scheme = absl::AsciiStrToLower(std::string(url->scheme()));
   if (scheme != "nats" && scheme != "tls") return std::nullopt;
-  return NatsOptions::Server{
-      fmt::format("{}://{}:{}", scheme, url->host(), url->has_port() ? url->port_number() : 4222),
-      url->host_address(), scheme == "tls", url->user(), url->password()};
+  const uint16_t port = url->has_port() ? url->port_number() : 4222;
+  return NatsOptions::Server{fmt::format("{}://{}:{}", scheme, url->host(), port),
+                             url->host_address(),
+                             port,
+                             scheme == "tls",
+                             url->user(),
+                             url->password()};
 }
 
 struct Creds {
@@ -96,11 +101,15 @@ class Nats::Connection {
       if (!creds.ok()) return absl::UnavailableError(creds.status().message());
       creds_ = *std::move(creds);
     }
+    auto tunnel = NatsTunnel::Open(from, server);
+    if (!tunnel.ok())
+      return Failure(server, tunnel.status().code(), Std(tunnel.status().message()));
+    tunnel_ = *std::move(tunnel);
     natsOptions* options = nullptr;
     Try(natsOptions_Create, &options);
     const Owned<natsOptions, natsOptions_Destroy> owned(options);
-    Try(natsOptions_SetURL, options, server.address.c_str());
-    Try(natsOptions_SetName, options, subject.c_str());
+    Try(natsOptions_SetURL, options, (tunnel_ ? tunnel_->url() : server.address).c_str());
+    Try(natsOptions_SetName, options, (tunnel_ ? subject + " " + tunnel_->key() : subject).c_str());
     Try(natsOptions_SetAllowReconnect, options, false);
     Try(natsOptions_SetSendAsap, options, true);
     // A server that has frozen or vanished is given up within about two seconds.
@@ -109,7 +118,7 @@ class Nats::Connection {
     Try(natsOptions_SetPingInterval, options, 500);
     Try(natsOptions_SetMaxPingsOut, options, 3);
     Try(natsOptions_SetErrorHandler, options, OnError, nullptr);
-    SetCredentials(options, from, server);
+    SetCredentials(options, server);
 
     natsConnection* connection = nullptr;
     Try(natsConnection_Connect, &connection, options);
@@ -126,15 +135,13 @@ class Nats::Connection {
     if (const size_t end = why.find("): "); why.starts_with('(') && end != std::string_view::npos) {
       why.remove_prefix(end + 3);
     }
-    // Only a certificate that fails its check is described with a depth.
-    const bool refused = status_ == NATS_CONNECTION_AUTH_FAILED || status_ == NATS_NOT_PERMITTED ||
-                         status_ == NATS_SECURE_CONNECTION_WANTED ||
-                         why.find(":depth=") != std::string_view::npos;
-    const bool may_want_certificate = !refused && server.tls && from.cert_file.empty() &&
-                                      status_ != NATS_NO_SERVER && status_ != NATS_TIMEOUT;
-    return {refused ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
-            fmt::format("cannot connect to NATS at {}: {}{}", server.address, Quoted(why),
-                        may_want_certificate ? "; it may want NATS_CERT_FILE" : "")};
+    if (status_ == NATS_CONNECTION_AUTH_FAILED || status_ == NATS_NOT_PERMITTED) {
+      return Failure(server, absl::StatusCode::kPermissionDenied, why);
+    }
+    // In TLS 1.3 a server refuses a client without a certificate only after the handshake.
+    const bool may_want_certificate = tunnel_ && from.cert_file.empty() && status_ != NATS_TIMEOUT;
+    return Failure(server, absl::StatusCode::kUnavailable, why,
+                   may_want_certificate ? "; it may want NATS_CERT_FILE" : "");
   }
 
   bool open() const { return status_ == NATS_OK && !natsConnection_IsClosed(connection_.get()); }
@@ -166,8 +173,13 @@ class Nats::Connection {
     if (status_ == NATS_OK) status_ = call(arguments...);
   }
 
-  void SetCredentials(natsOptions* options, const NatsOptions& from,
-                      const NatsOptions::Server& server) {
+  static absl::Status Failure(const NatsOptions::Server& server, absl::StatusCode code,
+                              std::string_view why, std::string_view advice = "") {
+    return {code,
+            fmt::format("cannot connect to NATS at {}: {}{}", server.address, Quoted(why), advice)};
+  }
+
+  void SetCredentials(natsOptions* options, const NatsOptions::Server& server) {
     if (!server.password.empty()) {
       Try(natsOptions_SetUserInfo, options, server.user.c_str(), server.password.c_str());
     } else if (!server.user.empty()) {
@@ -175,16 +187,6 @@ class Nats::Connection {
     }
     if (!creds_.jwt.empty()) {
       Try(natsOptions_SetUserCredentialsCallbacks, options, GiveJwt, &creds_, Sign, &creds_);
-    }
-    if (!server.tls) return;
-    Try(natsOptions_SetSecure, options, true);
-    Try(natsOptions_SetExpectedHostname, options, server.host.c_str());
-    if (!from.ca_file.empty()) {
-      Try(natsOptions_LoadCATrustedCertificates, options, from.ca_file.c_str());
-    }
-    if (!from.cert_file.empty()) {
-      Try(natsOptions_LoadCertificatesChain, options, from.cert_file.c_str(),
-          from.key_file.c_str());
     }
   }
 
@@ -208,6 +210,7 @@ class Nats::Connection {
 
   natsStatus status_ = NATS_OK;
   Creds creds_;
+  std::unique_ptr<NatsTunnel> tunnel_;  // Null without TLS.
   Owned<natsConnection, natsConnection_Destroy> connection_;
   Owned<natsSubscription, natsSubscription_Destroy> subscription_;
 };

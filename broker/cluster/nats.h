@@ -17,6 +17,7 @@ struct NatsOptions {
   struct Server {
     std::string address;  // A URL without credentials, so it may be logged.
     std::string host;
+    uint16_t port = 0;
     bool tls = false;
     std::string user;  // With no password, a token.
     std::string password;

@@ -54,6 +54,10 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations: { summary: Transactions are failing. }
+      - alert: BelfryDatabaseRewound
+        expr: increase(belfry_broker_database_rewinds_total[15m]) > 0
+        labels: { severity: critical }
+        annotations: { summary: The database was restored or failed over. Revocations may be lost. }
       - alert: BelfryGateFailing
         expr: rate(belfry_broker_gate_seconds_count{outcome="failed"}[5m]) > 0.01
         for: 2m

@@ -1,5 +1,6 @@
 // An installation whose every part, and every path between two, can be broken and mended.
 
+import { newAuthority } from "../support/certificates.js";
 import { Cluster } from "../support/cluster.js";
 import { NAMESPACES } from "../support/files.js";
 import { Nats } from "../support/nats.js";
@@ -43,7 +44,7 @@ export class World {
   gateways = [];
   #closers = [];
 
-  /** With more than one broker, it has NATS. A lone one has a spare, which waits for its lease. */
+  /** Several brokers have NATS, over TLS. A lone one has a spare, which waits for its lease. */
   static async start({ brokers, gateways = 2 }) {
     const world = new World();
     await world.#startStores(brokers > 1);
@@ -86,9 +87,17 @@ export class World {
     };
     Object.assign(this.postgres, { server: postgres, url: this.database.url, newStandby });
     if (!joined) return;
-    const nats = new Nats();
+    const authority = newAuthority();
+    const { certFile, keyFile } = authority.issue();
+    // Brokers reach it through relays, so its certificate names their address.
+    const nats = new Nats({ authority, certified: "127.0.0.1" });
     this.nats = await new Part("NATS", async () => (await nats.start()).server).start();
-    Object.assign(this.nats, { url: nats.url, address: nats.address });
+    const tls = {
+      NATS_CA_FILE: authority.certFile,
+      NATS_CERT_FILE: certFile,
+      NATS_KEY_FILE: keyFile,
+    };
+    Object.assign(this.nats, { url: nats.url, address: nats.address, tls });
     this.#closers.push(() => nats.server.kill());
   }
 
@@ -99,7 +108,7 @@ export class World {
   }
 
   async #addBroker(name) {
-    const settings = { ...NAMESPACES };
+    const settings = { ...NAMESPACES, ...this.nats?.tls };
     const broker = new Part(name, (LISTEN = `${this.cluster.host}:0`) =>
       this.cluster.addBroker({ ...settings, LISTEN }, { ready: false }),
     );
