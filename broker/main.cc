@@ -107,7 +107,7 @@ absl::Status Run(Settings& settings) {
   ExposeBus(bus, loop, metrics);
 
   if (pool) {
-    storage = std::make_unique<Storage>(*pool, member->lease(), config->retention_days, loop, bus);
+    storage = std::make_unique<Storage>(*pool, config->retention_days, loop, bus);
   }
 
   AddPublishCalls(api, api_keys, loop, bus);

@@ -97,6 +97,10 @@ class Api {
       : readiness_(std::move(readiness)), metrics_(metrics) {}
 
   absl::Status Readiness() const { return draining_ ? Stopping() : readiness_(); }
+  // For a call that was admitted some time ago. A drain lets it finish, but a lost lease does not.
+  absl::Status StillAdmitted(const Method& method) const {
+    return method.keys == nullptr ? absl::OkStatus() : readiness_();
+  }
 
   // Refuses new calls from now on. Those that have begun hold `busy`.
   void StartDraining() { draining_ = true; }

@@ -157,6 +157,9 @@ void GrpcServer::ReadRequest(const Api::Method& method, const std::shared_ptr<Ca
 
 void GrpcServer::Handle(const Api::Method& method, const std::shared_ptr<Call>& call,
                         const std::shared_ptr<const EncodedRequest>& request) {
+  if (const absl::Status status = api_->StillAdmitted(method); !status.ok()) {
+    return call->Finish(status);
+  }
   if (method.server_stream) return method.server_stream(*request, call);
   const auto answer = [this, call](const auto& response) {
     if (!response.ok()) return call->Finish(response.status());

@@ -16,7 +16,9 @@ bool Lockouts::IsCutOff(const v1::Principal& who) const {
   const auto found = cut_offs_.find(who.user());
   if (found == cut_offs_.end()) return false;
   const absl::Time signed_in = FromTimestamp(who.signed_in_at());
-  return signed_in < found->second.moment ||
+  const absl::Time held_since =
+      who.has_accepted_at() ? FromTimestamp(who.accepted_at()) : signed_in;
+  return held_since < found->second.moment ||
          (!who.minted_by_backend() && signed_in <= found->second.last_token_at);
 }
 

@@ -20,7 +20,10 @@ ClusterMember::ClusterMember(ConnectionPool& pool, Loop& loop, Bus& bus, Metrics
                   if (!caught_up_) SetUnready(why);
                 }}),
       lease_gauge_(metrics.AddGauge("belfry_broker_leased", "1 while it has its lease.")),
-      unready_(absl::UnavailableError("connecting to the database")) {}
+      unready_(absl::UnavailableError("connecting to the database")) {
+  // Evictions and pokes are effects, and reach only the sockets of this broker and its peers.
+  pool.SetFence([this](Transaction& tx) { lease_.Confirm(tx); });
+}
 
 void ClusterMember::Start(Hooks hooks) {
   hooks_ = std::move(hooks);
@@ -53,7 +56,6 @@ void ClusterMember::Close(bool) {
 }
 
 LogRange ClusterMember::Log(Transaction& tx, const v1::Removal& removal) const {
-  lease_.Confirm(tx);
   return log_.Log(tx, {removal});
 }
 

@@ -160,7 +160,11 @@ void ConnectionPool::Start(Queue& queue, Worker& worker) {
   // The job goes back to the loop whole, so that what it has captured is destroyed there.
   worker.thread.Post([this, &queue, &worker, lock_timeout,
                       job = std::move(next)](DbConnection& connection) mutable {
-    job->outcome = Transaction::Perform(connection, url_, job->kind, lock_timeout, job->work);
+    const auto fenced = [&](Transaction& tx) {
+      job->work(tx);
+      if (fence_ && tx.has_effects()) fence_(tx);
+    };
+    job->outcome = Transaction::Perform(connection, url_, job->kind, lock_timeout, fenced);
     loop_.Post([this, &queue, &worker, ended = std::move(job), open = connection.open()] {
       OnEnd(queue, worker, ended, open);
     });

@@ -41,6 +41,8 @@ class ConnectionPool {
 
   // The queue uses at most `max_connections` at a time, and lasts as long as the pool.
   Queue& AddQueue(WorkClass work_class, size_t max_connections);
+  // `fence` becomes the last step of each transaction that has effects. Call it before any is run.
+  void SetFence(Transaction::Work fence) { fence_ = std::move(fence); }
   // As Database::Run.
   void Submit(Queue& queue, TransactionKind kind, Transaction::Work work, Done done);
 
@@ -74,6 +76,7 @@ class ConnectionPool {
   const std::string url_;
   Loop& loop_;
   Outcomes times_;
+  Transaction::Work fence_;
   std::list<Queue> queues_;
   Queue& lock_retries_;
   std::list<Worker> workers_;

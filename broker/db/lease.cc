@@ -19,8 +19,6 @@ using std::chrono::milliseconds;
 constexpr milliseconds kMargin{250};
 constexpr milliseconds kRenewEvery{1000};
 constexpr milliseconds kRetryEvery{200};
-// After an outage the lease has run out through no fault of its holder, which gets this long.
-constexpr milliseconds kHeadStart{5000};
 
 constexpr const char* kTakenOver = "another broker has taken over this database's lease";
 
@@ -114,11 +112,13 @@ Lease::Attempt Lease::Take(Transaction& tx, bool again, absl::Time rivals_expiry
       ORDER BY live DESC, held_since)",
                                options_.holder, options_.terms);
   if (!rivals.empty()) {
-    const Attempt barred{.obstacle = DescribeRival(rivals.front(), options_.terms.has_value()),
-                         .rivals_expiry = rivals.front().Moment(3),
-                         .rival_is_live = rivals.front().Boolean(2)};
-    // In a database that has gone back, a lease looks over while its holder still counts on it.
-    if (barred.rival_is_live || barred.rivals_expiry < rivals_expiry) return barred;
+    const absl::Time expiry = rivals.front().Moment(3);
+    const bool rewound = expiry < rivals_expiry;
+    if (rewound || rivals.front().Boolean(2)) {
+      return {.obstacle = DescribeRival(rivals.front(), options_.terms.has_value()),
+              .rivals_expiry = expiry,
+              .rewound = rewound};
+    }
     const Rows ended = tx.Query(R"(
         DELETE FROM belfry.lease
         WHERE holder <> $1 AND (terms = $2) IS NOT TRUE AND expires_at < clock_timestamp())",
@@ -159,8 +159,8 @@ void Lease::OnAttempt(Time asked, const absl::StatusOr<Attempt>& attempt) {
   }
   hooks_.waiting(absl::UnavailableError(attempt->obstacle));
   rivals_expiry_ = attempt->rivals_expiry;
-  loop_.After(attempt->rival_is_live ? Duration(kRetryEvery) : options_.duration,
-              [this] { Acquire(); });
+  // In a database that has gone back, a lease looks over while its holder still counts on it.
+  loop_.After(attempt->rewound ? Duration(options_.duration) : kRetryEvery, [this] { Acquire(); });
 }
 
 void Lease::StandBack() {
@@ -168,7 +168,8 @@ void Lease::StandBack() {
       TransactionKind::kRead, [](Transaction&) {},
       [this](const absl::Status& status) {
         if (!status.ok()) return Wait(status, &Lease::StandBack);
-        loop_.After(kHeadStart, [this] { Acquire(); });
+        // The holder could not renew during the outage, and a failover may have lost its renewals.
+        loop_.After(options_.duration, [this] { Acquire(); });
       });
 }
 
@@ -259,7 +260,9 @@ bool Lease::HasReached(Transaction& tx, const Checkpoint& checkpoint) const {
 }
 
 void Lease::Confirm(Transaction& tx) const {
-  if (tx.Query("SELECT FROM belfry.lease WHERE holder = $1", options_.holder).empty()) {
+  // This lock holds up a takeover until the commit, and no renewal.
+  const char* sql = "SELECT FROM belfry.lease WHERE holder = $1 FOR KEY SHARE";
+  if (tx.Query(sql, options_.holder).empty()) {
     tx.Fail(absl::UnavailableError(kTakenOver));
   }
 }

@@ -70,7 +70,7 @@ class Lease {
 
   // Whether the database still has all that `checkpoint` shows. It must be older than `tx`.
   bool HasReached(Transaction& tx, const Checkpoint& checkpoint) const;
-  // Fails `tx` if another broker has taken over, since this one could not evict its sockets.
+  // Fails `tx` if another broker has taken over, since this one could not reach its sockets.
   void Confirm(Transaction& tx) const;
 
  private:
@@ -79,7 +79,7 @@ class Lease {
     // Otherwise: what stands in the way, and the latest expiry among the other leases.
     std::string obstacle;
     absl::Time rivals_expiry;
-    bool rival_is_live = false;
+    bool rewound = false;  // That expiry is earlier than the last one seen.
   };
 
   void Prepare();

@@ -57,6 +57,7 @@ class Transaction {
   // is lost, it runs once the transaction is known to be over, whichever way it went. So it must be
   // harmless after a rollback.
   void AfterCommit(Effect effect) { effects_.push_back(std::move(effect)); }
+  bool has_effects() const { return !effects_.empty(); }
 
  private:
   Transaction(DbConnection& connection, Duration limit) : connection_(connection), limit_(limit) {}

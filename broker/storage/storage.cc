@@ -5,8 +5,7 @@
 
 namespace belfry {
 
-Storage::Storage(ConnectionPool& pool, const Lease& lease, uint32_t retention_days, Loop& loop,
-                 Bus& bus)
+Storage::Storage(ConnectionPool& pool, uint32_t retention_days, Loop& loop, Bus& bus)
     : removals(pool, WorkClass::kUrgent, 2),
       access(pool, WorkClass::kShort, 3),
       slow_access(pool, WorkClass::kLong, 3),
@@ -16,7 +15,6 @@ Storage::Storage(ConnectionPool& pool, const Lease& lease, uint32_t retention_da
       retention(pool, loop, bus, retention_days),
       notification_outbox(pool, loop, bus, Outbox::Lane::kNotifications),
       event_outbox(pool, loop, bus, Outbox::Lane::kEventsAndRechecks),
-      lease_(lease),
       bus_(bus) {
   bus.entrance.StoreSignInsIn(sign_ins);
 }
@@ -42,9 +40,7 @@ LogRange Storage::Announce(Transaction& tx, const Edit& edit) {
     bus_.permits.Recheck({edit.fact});
     if (edit.additive) bus_.replicator.TellGranted();
   });
-  if (!edit.additive) return bus_.replicator.Log(tx, RemovalOf(edit.fact));
-  lease_.Confirm(tx);
-  return {};
+  return edit.additive ? LogRange() : bus_.replicator.Log(tx, RemovalOf(edit.fact));
 }
 
 }  // namespace belfry

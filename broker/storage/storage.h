@@ -3,7 +3,7 @@
 #include <string>
 
 #include "broker/access/grants.h"
-#include "broker/db/lease.h"
+#include "broker/db/database.h"
 #include "broker/inbox/inbox.h"
 #include "broker/inbox/notifier.h"
 #include "broker/inbox/outbox.h"
@@ -14,7 +14,7 @@ namespace belfry {
 // What a broker has if DATABASE_URL is set.
 class Storage {
  public:
-  Storage(ConnectionPool& pool, const Lease& lease, uint32_t retention_days, Loop& loop, Bus& bus);
+  Storage(ConnectionPool& pool, uint32_t retention_days, Loop& loop, Bus& bus);
 
   // For each transaction that takes the lease.
   void Prepare(Transaction& tx);
@@ -34,7 +34,6 @@ class Storage {
   Outbox event_outbox;
 
  private:
-  const Lease& lease_;
   Bus& bus_;
   bool started_ = false;
 };

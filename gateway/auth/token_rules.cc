@@ -69,6 +69,7 @@ absl::StatusOr<v1::Principal> TokenRules::Read(const json::value& claims, absl::
   if (const auto issued = TimeMember(object, "iat")) {
     if (*issued > now + kNotBeforeLeeway) return Refused("the token's iat is in the future");
     *who.mutable_signed_in_at() = ToTimestamp(*issued);
+    if (*issued > now) *who.mutable_accepted_at() = ToTimestamp(now);
   }
   return who;
 }

@@ -10,8 +10,10 @@ export const BUGS = [
   {
     rule: "reordered",
     file: "broker/api/publish_calls.cc",
-    good: "request_.publications(next_);",
-    bad: "request_.publications(request_.publications_size() - 1 - next_);",
+    good: "if (status.ok()) bus_.publisher.Send(draft_);",
+    bad: `if (status.ok() && next_ == 0) {
+      bus_.clock.After({}, [&bus = bus_, late = draft_]() mutable { bus.publisher.Send(late); });
+    } else $&`,
   },
   {
     rule: "lost in silence",

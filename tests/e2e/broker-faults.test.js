@@ -105,6 +105,8 @@ test("a broker that wakes without its lease delivers nothing from before", async
   ]);
   const items = [];
   link.on("data", (response) => items.push(...response.items));
+  let ended = false;
+  link.on("status", () => (ended = true));
   await eventually(() => items.some(({ results }) => results), "the subscribe");
   await sleeper.backend.publish(folder, "before");
   sleeper.signal("SIGSTOP");
@@ -113,7 +115,10 @@ test("a broker that wakes without its lease delivers nothing from before", async
   await sleep(100);
   sleeper.signal("SIGCONT");
   await Promise.all(late);
-  await eventually(() => items.some(({ suspended }) => suspended === folder), "the suspension");
+  // It ends the link too, unless it has heard its peer by the time that it finds its lease gone.
+  const stopped = () => ended || items.some(({ suspended }) => suspended === folder);
+  await eventually(stopped, "the suspension, or the link's end");
+  await sleeper.logged(/the lease has run out/);
   assert.deepEqual(
     items.filter((item) => item.publication).map((item) => String(item.publication.body)),
     ['"before"'],

@@ -6,7 +6,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { accessOf, expectEvicted, hears, startStored } from "../support/access.js";
-import { Status } from "../support/backend.js";
+import { Status, event } from "../support/backend.js";
 import { Cluster, token } from "../support/cluster.js";
 import { scratch } from "../support/files.js";
 import { Fleet } from "../support/fleet.js";
@@ -86,6 +86,36 @@ test("a lone broker serves again with its lease, and obeys what another did mean
   broker.databasePath.mend();
   assert.equal((await eve.closed()).code, 4003);
   await eventually(() => hears(fleet, ada, "news:a"), "delivery");
+});
+
+test("a broker that has been replaced commits no notification", async (t) => {
+  const fleet = await startLone(t, 2);
+  const { sql, url } = fleet.database;
+  await notify(fleet, "ada");
+  const rival = await postgres.connect(url);
+  await rival.query("BEGIN; SELECT FROM belfry.inboxes FOR UPDATE");
+  const refused = assert.rejects(notify(fleet, "ada"), { code: Status.UNAVAILABLE });
+  const waiting = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
+  await eventually(async () => (await sql(waiting)).length > 0, "Notify to wait");
+  await rival.query("UPDATE belfry.lease SET holder = gen_random_uuid(); COMMIT");
+  await refused;
+  assert.equal((await sql("SELECT FROM belfry.notifications")).length, 1);
+  await fleet.brokers[0].kill();
+});
+
+test("a spare waits out a lease that a rewind has cut short, and a slow call fails", async (t) => {
+  const fleet = await startLone(t, 3);
+  const [first] = fleet.brokers;
+  const second = await fleet.join({}, { ready: false });
+  await second.logged(/holds this database's lease/);
+  const slow = first.backend.stream("Publish");
+  await first.backend.publish("news:a");
+  first.databasePath.freeze();
+  await fleet.database.sql("UPDATE belfry.lease SET expires_at = now() + interval '0.5 s'");
+  await eventually(() => ready(second), "the takeover");
+  assert.equal(await ready(first), false);
+  await assert.rejects(slow.send(event("news:a")), { code: Status.UNAVAILABLE });
+  await first.kill();
 });
 
 test("nothing is read from a standby, whether the URL or a pooler leads there", async (t) => {

@@ -56,6 +56,13 @@ export class Fleet extends Cluster {
     return broker;
   }
 
+  /** A gateway's log follows its readiness, and `brokerOf` reads the log. */
+  async startGateway(settings, { linked = true } = {}) {
+    const gateway = await super.startGateway(settings, { linked });
+    if (linked) await gateway.logged(/linked to the broker/);
+    return gateway;
+  }
+
   get addresses() {
     return this.brokers.map(({ address }) => address).join(",");
   }
