@@ -15,7 +15,7 @@ inline constexpr uint32_t kLinkProtocol = 1;
 inline constexpr std::string_view kInboxFeature = "inbox";
 // In the hello of a broker that has NATS, and of a gateway that can work with one.
 inline constexpr std::string_view kJoinedFeature = "joined";
-// In the hello of a gateway that limits each user, and passes a token's iat on as it is. A broker
+// In the hello of a gateway that limits each user, and reports a postdated token's iat. A broker
 // refuses one without it.
 inline constexpr std::string_view kUserLimitsFeature = "user_limits";
 

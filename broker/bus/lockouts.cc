@@ -15,15 +15,16 @@ void Lockouts::CutOff(const v1::Removal::CutOff& cut_off) {
 bool Lockouts::IsCutOff(const v1::Principal& who) const {
   const auto found = cut_offs_.find(who.user());
   if (found == cut_offs_.end()) return false;
-  const absl::Time signed_in = FromTimestamp(who.signed_in_at());
-  const absl::Time held_since =
-      who.has_accepted_at() ? FromTimestamp(who.accepted_at()) : signed_in;
-  return held_since < found->second.moment ||
-         (!who.minted_by_backend() && signed_in <= found->second.last_token_at);
+  return FromTimestamp(who.signed_in_at()) < found->second.moment ||
+         (!who.minted_by_backend() && IssuedAt(who) <= found->second.last_token_at);
+}
+
+absl::Time Lockouts::IssuedAt(const v1::Principal& who) {
+  return FromTimestamp(who.has_postdated_to() ? who.postdated_to() : who.signed_in_at());
 }
 
 bool Lockouts::IsPostdated(const v1::Principal& who, absl::Time now) {
-  return !who.minted_by_backend() && FromTimestamp(who.signed_in_at()) >= now;
+  return !who.minted_by_backend() && IssuedAt(who) >= now;
 }
 
 void Lockouts::NotePostdated(const v1::Principal& who, absl::Time now) {
@@ -32,7 +33,7 @@ void Lockouts::NotePostdated(const v1::Principal& who, absl::Time now) {
     next_sweep_ = now + absl::Seconds(10);
   }
   absl::Time& latest = postdated_[who.user()];
-  latest = std::max(latest, FromTimestamp(who.signed_in_at()));
+  latest = std::max(latest, IssuedAt(who));
 }
 
 absl::Time Lockouts::LastPostdated(std::string_view user) const {

@@ -24,6 +24,7 @@ class Lockouts {
   // A token from an issuer whose clock is fast looks newer than a cut-off that follows it. So its
   // iat is remembered until that time has come, for the cut-off's last_token_at.
   static bool IsPostdated(const v1::Principal& who, absl::Time now);
+  static absl::Time IssuedAt(const v1::Principal& who);
   void NotePostdated(const v1::Principal& who, absl::Time now);
   // InfinitePast if there is none.
   absl::Time LastPostdated(std::string_view user) const;

@@ -1,6 +1,7 @@
 #include "broker/bus/stored_sign_ins.h"
 
 #include "absl/strings/escaping.h"
+#include "broker/bus/lockouts.h"
 #include "broker/bus/proofs.h"
 
 namespace belfry {
@@ -52,7 +53,7 @@ void StoredSignIns::Store(const v1::Proof& proof, const v1::Principal* postdated
   waiting_.push_back({absl::Base64Escape(proof.digest()), std::move(done)});
   if (postdated != nullptr) {
     absl::Time& latest = postdated_[postdated->user()];
-    latest = std::max(latest, FromTimestamp(postdated->signed_in_at()));
+    latest = std::max(latest, Lockouts::IssuedAt(*postdated));
   }
   Pump();
 }

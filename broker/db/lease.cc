@@ -148,10 +148,10 @@ void Lease::OnAttempt(Time asked, const absl::StatusOr<Attempt>& attempt) {
     return Wait(absl::UnavailableError(status.message()),
                 rival_seen ? &Lease::StandBack : &Lease::Acquire);
   }
-  if (attempt->taken) {
+  if (const std::optional<Checkpoint>& taken = attempt->taken) {
     spdlog::info("holding the database's lease, and serving");
     rivals_expiry_ = absl::InfinitePast();
-    return OnHeld(asked, *attempt->taken);
+    return OnHeld(asked, *taken);
   }
   if (losses_ > 0) {
     hooks_.waiting(absl::UnavailableError(kTakenOver));

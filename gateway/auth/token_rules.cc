@@ -68,8 +68,8 @@ absl::StatusOr<v1::Principal> TokenRules::Read(const json::value& claims, absl::
   *who.mutable_expires_at() = ToTimestamp(*expiry);
   if (const auto issued = TimeMember(object, "iat")) {
     if (*issued > now + kNotBeforeLeeway) return Refused("the token's iat is in the future");
-    *who.mutable_signed_in_at() = ToTimestamp(*issued);
-    if (*issued > now) *who.mutable_accepted_at() = ToTimestamp(now);
+    *who.mutable_signed_in_at() = ToTimestamp(std::min(*issued, now));
+    if (*issued > now) *who.mutable_postdated_to() = ToTimestamp(*issued);
   }
   return who;
 }

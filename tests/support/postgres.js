@@ -24,12 +24,14 @@ export class Postgres {
   port = 15432;
   #folder = mkdtempSync(join(tmpdir(), "belfry-postgres-"));
   #command;
+  #flags;
   #databases = 0;
   #clients = [];
 
   /** `prefix` is a command that runs the server, and `flags` are the server's own. */
   constructor({ prefix = [], flags = [] } = {}) {
     const script = join(ROOT, "scripts/postgres");
+    this.#flags = flags;
     this.#command = [...prefix, script, this.#folder, this.host, String(this.port), ...flags];
   }
 
@@ -67,7 +69,7 @@ export class Postgres {
 
   /** An asynchronous standby of this server. */
   async standby(t) {
-    const standby = new Postgres();
+    const standby = new Postgres({ flags: this.#flags });
     t.after(() => standby.remove());
     await this.#backUp(standby.#folder, ["--write-recovery-conf"]);
     return standby.start();
