@@ -1,4 +1,4 @@
-// Draws docs/performance.svg from the table in docs/performance.md. Run it after changing that.
+// Draws docs/performance.svg from the first table in docs/performance.md. Run it after changing that.
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -13,8 +13,10 @@ const x = (ratio) => Math.round(LABELS + 40 + 72 * Math.log2(ratio / TICKS[0]));
 
 /** How many times better than Bun each row is: more of a rate, or less of anything else. */
 function advantages() {
-  const lines = readFileSync(join(ROOT, "docs/performance.md"), "utf8").match(/^\| .*/gm);
-  return lines
+  const page = readFileSync(join(ROOT, "docs/performance.md"), "utf8");
+  const [firstTable] = page.match(/(^\|.*\n)+/m);
+  return firstTable
+    .match(/^\| .*/gm)
     .map((line) => line.split("|").map((cell) => cell.trim()))
     .filter(([, , , bun]) => /^\d/.test(bun))
     .map(([, name, ours, bun]) => {

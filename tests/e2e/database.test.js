@@ -39,7 +39,10 @@ test("of brokers that start together one serves, and the rest say why they wait"
   const { url } = await postgres.newDatabase();
   const all = await Promise.all(range(3, () => startUnready(t, url)));
   await Promise.all(all.map(({ broker }) => broker.logged(/lease/)));
-  const states = await Promise.all(all.map(ready));
+  const states = await eventually(async () => {
+    const now = await Promise.all(all.map(ready));
+    return now.includes(true) && now;
+  }, "one to serve");
   assert.equal(states.filter(Boolean).length, 1);
   const holder = all[states.indexOf(true)];
   const waiting = all.filter((cluster) => cluster !== holder);
