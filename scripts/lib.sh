@@ -153,7 +153,7 @@ need_test_tools() {
 # Lists the end-to-end and browser tests, less those with the given names.
 test_files_except() {
   local file
-  for file in tests/e2e/*.test.js tests/browser/*.test.js; do
+  for file in tests/e2e/*/*.test.js tests/browser/*.test.js; do
     [[ " $* " == *" $(basename "$file" .test.js) "* ]] || echo "$file"
   done
 }
