@@ -5,10 +5,10 @@
 #include <array>
 #include <boost/url/parse.hpp>
 
-#include "common/http_client.h"
-#include "common/json.h"
-#include "common/log.h"
-#include "common/resources.h"
+#include "common/net/http_client.h"
+#include "common/base/json.h"
+#include "common/runtime/log.h"
+#include "common/runtime/resources.h"
 
 namespace belfry {
 namespace {

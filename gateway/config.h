@@ -3,7 +3,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "common/settings.h"
+#include "common/runtime/settings.h"
 #include "gateway/http/routes.h"
 #include "gateway/link/link.h"
 #include "gateway/session/worker.h"

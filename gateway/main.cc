@@ -3,9 +3,9 @@
 #include <list>
 #include <random>
 
-#include "common/admin_server.h"
-#include "common/listener.h"
-#include "common/process.h"
+#include "common/net/admin_server.h"
+#include "common/net/listener.h"
+#include "common/runtime/process.h"
 #include "gateway/config.h"
 
 namespace belfry {

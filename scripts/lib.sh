@@ -108,12 +108,12 @@ build() {
   for word in "$@"; do
     if [[ $word == -D* ]]; then options+=("$word"); else targets+=("$word"); fi
   done
-  need_packages g++ cmake ninja-build ccache mold pkg-config esbuild \
+  need_packages g++ cmake ninja-build mold pkg-config esbuild \
     libgrpc++-dev libprotobuf-dev protobuf-compiler grpc-proto libabsl-dev \
     libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev \
     libsimdjson-dev libjose-dev libjansson-dev zlib1g-dev libssl-dev libspdlog-dev libfmt-dev \
     libjemalloc-dev libpq-dev libcurl4-openssl-dev prometheus-cpp-dev libnats-dev libxxhash-dev
-  cmake -S . -B "$build_dir" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+  cmake -S . -B "$build_dir" -G Ninja --log-level=WARNING \
     -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${options[@]}" >/dev/null
   cmake --build "$build_dir" --parallel "$(nproc)" --target "${targets[@]}" >&2
 }
@@ -140,6 +140,8 @@ need_test_servers() {
 need_test_tools() {
   need_test_servers
   need_packages curl openssl procps pgbouncer chromium fonts-liberation bsdutils dpkg-dev file
+  need_packages protobuf-compiler-grpc python3-flask python3-grpcio python3-jwt python3-protobuf \
+    python3-psycopg2
   need_node_modules gateway/web
   need_unpacked nginx usr/sbin/nginx
   need_unpacked prometheus usr/bin/promtool

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "broker/access/permit.h"
-#include "common/fair_queue.h"
+#include "common/base/fair_queue.h"
 
 namespace belfry {
 

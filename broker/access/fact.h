@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/hash/hash.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace belfry {
 

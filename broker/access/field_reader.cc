@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "common/invalid_field.h"
-#include "common/json.h"
+#include "common/base/invalid_field.h"
+#include "common/base/json.h"
 
 namespace belfry {
 

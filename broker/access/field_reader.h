@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "common/clock.h"
-#include "common/topic.h"
+#include "common/base/clock.h"
+#include "common/protocol/topic.h"
 
 // The names in a request, checked and in their one spelling.
 

@@ -4,8 +4,8 @@
 
 #include "belfry/v1/link.pb.h"
 #include "broker/access/permit.h"
-#include "common/principal.h"
-#include "common/topic.h"
+#include "common/protocol/principal.h"
+#include "common/protocol/topic.h"
 
 namespace belfry {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "broker/access/field_reader.h"
-#include "common/json.h"
+#include "common/base/json.h"
 
 namespace belfry {
 namespace {

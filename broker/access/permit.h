@@ -9,7 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "broker/access/authorizer.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace belfry {
 

@@ -18,7 +18,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "common/link_terms.h"
+#include "common/protocol/link_terms.h"
 
 namespace belfry {
 namespace {

@@ -14,7 +14,7 @@
 #include "broker/access/authorizer.h"
 #include "broker/access/check_queue.h"
 #include "broker/access/permit.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace belfry {
 

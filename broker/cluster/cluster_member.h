@@ -5,9 +5,9 @@
 #include <mutex>
 #include <vector>
 
-#include "broker/bus/bus.h"
+#include "broker/wiring/bus.h"
 #include "broker/cluster/removal_log.h"
-#include "broker/db/lease.h"
+#include "broker/cluster/lease.h"
 
 namespace belfry {
 

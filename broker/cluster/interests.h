@@ -6,7 +6,7 @@
 
 #include "broker/bus/replicator.h"
 #include "broker/cluster/mesh.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace belfry {
 

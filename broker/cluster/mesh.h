@@ -10,7 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "belfry/v1/peer.pb.h"
-#include "common/item_queue.h"
+#include "common/rpc/item_queue.h"
 
 namespace belfry {
 

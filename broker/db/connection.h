@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/db/sql.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 struct pg_conn;
 

@@ -14,9 +14,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "common/link_terms.h"
-#include "common/loop.h"
-#include "common/text.h"
+#include "common/protocol/link_terms.h"
+#include "common/rpc/loop.h"
+#include "common/base/text.h"
 
 namespace belfry {
 namespace {

@@ -10,9 +10,9 @@
 #include <string>
 
 #include "broker/db/transaction.h"
-#include "common/clock.h"
-#include "common/metrics.h"
-#include "common/thread_pool.h"
+#include "common/base/clock.h"
+#include "common/runtime/metrics.h"
+#include "common/runtime/thread_pool.h"
 
 namespace belfry {
 

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/db/connection_pool.h"
-#include "common/loop.h"
+#include "common/rpc/loop.h"
 
 namespace belfry {
 

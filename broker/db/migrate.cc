@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <array>
 
-#include "common/json.h"
-#include "common/process.h"
+#include "common/base/json.h"
+#include "common/runtime/process.h"
 
 namespace belfry {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "belfry/v1/inbox.pb.h"
-#include "broker/bus/bus.h"
+#include "broker/wiring/bus.h"
 #include "broker/db/database.h"
 
 namespace belfry {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "broker/access/field_reader.h"
-#include "broker/bus/body.h"
-#include "broker/bus/message_json.h"
+#include "broker/publish/body.h"
+#include "common/rpc/message_json.h"
 
 namespace belfry {
 namespace {

@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "belfry/v1/inbox.pb.h"
 #include "broker/access/grants.h"
-#include "broker/bus/draft.h"
+#include "broker/publish/publication_rules.h"
 
 namespace belfry {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "broker/bus/bus.h"
+#include "broker/wiring/bus.h"
 #include "broker/db/database.h"
 #include "broker/inbox/notice.h"
 

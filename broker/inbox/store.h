@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "broker/bus/bus.h"
+#include "broker/wiring/bus.h"
 #include "broker/db/database.h"
 #include "broker/inbox/notice.h"
 

@@ -6,8 +6,8 @@
 #include <boost/url/pct_string_view.hpp>
 
 #include "absl/strings/str_split.h"
-#include "common/bearer.h"
-#include "common/digest.h"
+#include "common/net/bearer.h"
+#include "common/base/digest.h"
 #include "gateway/auth/dpop.h"
 
 namespace belfry {

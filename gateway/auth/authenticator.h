@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "belfry/v1/link.pb.h"
-#include "common/http_server.h"
+#include "common/net/http_server.h"
 #include "gateway/auth/key_cache.h"
 #include "gateway/auth/token_rules.h"
 

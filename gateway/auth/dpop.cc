@@ -6,10 +6,10 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
-#include "common/clock.h"
-#include "common/digest.h"
-#include "common/link_terms.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/digest.h"
+#include "common/protocol/link_terms.h"
+#include "common/base/text.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/origins.h"
 

@@ -12,7 +12,7 @@ extern "C" {
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace belfry {
 namespace {

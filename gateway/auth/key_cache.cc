@@ -4,8 +4,8 @@
 #include <boost/json/parse.hpp>
 #include <utility>
 
-#include "common/http_client.h"
-#include "common/text.h"
+#include "common/net/http_client.h"
+#include "common/base/text.h"
 
 namespace belfry {
 namespace {

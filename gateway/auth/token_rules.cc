@@ -5,9 +5,9 @@
 #include <boost/json/value.hpp>
 #include <span>
 
-#include "common/clock.h"
-#include "common/ids.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/ids.h"
+#include "common/base/text.h"
 #include "gateway/auth/jws.h"
 
 namespace belfry {

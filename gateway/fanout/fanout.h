@@ -9,7 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "belfry/v1/link.pb.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "gateway/fanout/frames.h"
 #include "gateway/fanout/merger.h"
 

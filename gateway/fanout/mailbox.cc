@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace belfry {
 

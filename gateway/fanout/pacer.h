@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_set.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace belfry {
 

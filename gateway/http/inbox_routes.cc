@@ -5,8 +5,8 @@
 #include <boost/url/pct_string_view.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 
-#include "common/ids.h"
-#include "common/json.h"
+#include "common/base/ids.h"
+#include "common/base/json.h"
 #include "gateway/http/list_query.h"
 
 namespace belfry {

@@ -5,8 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "common/clock.h"
-#include "common/invalid_field.h"
+#include "common/base/clock.h"
+#include "common/base/invalid_field.h"
 
 namespace belfry {
 namespace {

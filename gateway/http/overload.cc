@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <algorithm>
 
-#include "common/resources.h"
+#include "common/runtime/resources.h"
 
 namespace belfry {
 namespace {

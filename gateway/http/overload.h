@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "common/metrics.h"
-#include "common/net.h"
+#include "common/runtime/metrics.h"
+#include "common/net/net.h"
 
 namespace belfry {
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/bearer.h"
+#include "common/net/bearer.h"
 
 namespace belfry {
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string_view>
 
-#include "common/audit.h"
-#include "common/http_server.h"
+#include "common/runtime/audit.h"
+#include "common/net/http_server.h"
 #include "gateway/auth/authenticator.h"
 #include "gateway/http/unsent_bytes.h"
 #include "gateway/http/user_rates.h"

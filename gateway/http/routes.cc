@@ -5,8 +5,8 @@
 #include <boost/json/serialize.hpp>
 
 #include "absl/time/clock.h"
-#include "common/link_terms.h"
-#include "common/process.h"
+#include "common/protocol/link_terms.h"
+#include "common/runtime/process.h"
 #include "gateway/http/bus_routes.h"
 #include "gateway/http/inbox_routes.h"
 #include "gateway/web/assets.h"

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "common/busy.h"
-#include "common/certificate.h"
+#include "common/runtime/busy.h"
+#include "common/net/certificate.h"
 #include "gateway/auth/origins.h"
 #include "gateway/http/overload.h"
 #include "gateway/http/request.h"

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <string>
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace belfry {
 

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <string>
 
-#include "common/text.h"
-#include "common/token_bucket.h"
+#include "common/base/text.h"
+#include "common/base/token_bucket.h"
 
 namespace belfry {
 

@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
-#include "common/item_queue.h"
-#include "common/link_terms.h"
-#include "common/process.h"
-#include "common/wire.h"
+#include "common/rpc/item_queue.h"
+#include "common/protocol/link_terms.h"
+#include "common/runtime/process.h"
+#include "common/rpc/wire.h"
 
 namespace belfry {
 namespace {

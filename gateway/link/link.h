@@ -11,10 +11,10 @@
 
 #include "absl/status/status.h"
 #include "belfry/v1/link.pb.h"
-#include "common/certificate.h"
-#include "common/grpc_client.h"
-#include "common/metrics.h"
-#include "common/user_limiter.h"
+#include "common/net/certificate.h"
+#include "common/rpc/grpc_client.h"
+#include "common/runtime/metrics.h"
+#include "common/base/user_limiter.h"
 #include "gateway/link/scout.h"
 
 namespace belfry {

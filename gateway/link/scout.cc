@@ -7,7 +7,7 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/random/random.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 namespace belfry {
 namespace {

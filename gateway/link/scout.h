@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
-#include "common/grpc_client.h"
+#include "common/rpc/grpc_client.h"
 
 namespace belfry {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/principal.h"
+#include "common/protocol/principal.h"
 #include "gateway/session/worker.h"
 
 namespace belfry {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "common/http_server.h"
+#include "common/net/http_server.h"
 #include "gateway/session/session.h"
 #include "gateway/session/websocket.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/http_server.h"
+#include "common/net/http_server.h"
 #include "gateway/session/close_reason.h"
 
 namespace belfry {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "common/metrics.h"
+#include "common/runtime/metrics.h"
 #include "gateway/session/close_reason.h"
 
 namespace belfry {

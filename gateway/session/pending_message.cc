@@ -1,6 +1,6 @@
 #include "gateway/session/pending_message.h"
 
-#include "common/link_terms.h"
+#include "common/protocol/link_terms.h"
 #include "gateway/session/requests.h"
 #include "gateway/session/user_backlogs.h"
 

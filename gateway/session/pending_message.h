@@ -7,7 +7,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "belfry/v1/link.pb.h"
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace belfry {
 

@@ -4,9 +4,9 @@
 #include <simdjson.h>
 #include <algorithm>
 
-#include "common/clock.h"
-#include "common/json.h"
-#include "common/topic.h"
+#include "common/base/clock.h"
+#include "common/base/json.h"
+#include "common/protocol/topic.h"
 #include "gateway/fanout/frames.h"
 
 namespace belfry {

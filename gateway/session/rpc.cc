@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "common/json.h"
-#include "common/text.h"
+#include "common/base/json.h"
+#include "common/base/text.h"
 #include "gateway/session/json_grammar.h"
 
 namespace belfry {

@@ -18,10 +18,10 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
-#include "common/json.h"
-#include "common/link_terms.h"
-#include "common/principal.h"
-#include "common/topic.h"
+#include "common/base/json.h"
+#include "common/protocol/link_terms.h"
+#include "common/protocol/principal.h"
+#include "common/protocol/topic.h"
 #include "gateway/link/link.h"
 
 namespace belfry {

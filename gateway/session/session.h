@@ -7,10 +7,10 @@
 #include <string_view>
 
 #include "belfry/v1/link.pb.h"
-#include "common/clock.h"
-#include "common/ids.h"
-#include "common/item_queue.h"
-#include "common/token_bucket.h"
+#include "common/base/clock.h"
+#include "common/base/ids.h"
+#include "common/rpc/item_queue.h"
+#include "common/base/token_bucket.h"
 #include "gateway/fanout/fanout.h"
 #include "gateway/session/close_reason.h"
 #include "gateway/session/pending_message.h"

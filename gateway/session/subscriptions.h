@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "belfry/v1/link.pb.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "gateway/fanout/fanout.h"
 
 namespace belfry {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-#include "common/stream.h"
+#include "common/net/stream.h"
 #include "gateway/fanout/mailbox.h"
 
 namespace belfry {

@@ -4,7 +4,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
 
-#include "common/link_terms.h"
+#include "common/protocol/link_terms.h"
 #include "gateway/session/connection.h"
 
 namespace belfry {

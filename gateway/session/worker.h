@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "common/http_server.h"
+#include "common/net/http_server.h"
 #include "gateway/fanout/pacer.h"
 #include "gateway/link/link.h"
 #include "gateway/session/message_reader.h"

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "belfry/v1/bus.pb.h"
-#include "common/wire.h"
+#include "common/rpc/wire.h"
 #include "tests/bench/tcp.h"
 
 namespace belfry::bench {

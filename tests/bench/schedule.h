@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 
 namespace belfry::bench {
 

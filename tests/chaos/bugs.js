@@ -3,13 +3,13 @@
 export const BUGS = [
   {
     rule: "duplicate",
-    file: "broker/bus/publisher.cc",
+    file: "broker/publish/publisher.cc",
     good: "parts_.downlinks.Send(gateway, encoded_, factor * count);",
     bad: "for (int n = published_ % 500 ? 1 : 2; n > 0; --n) $&",
   },
   {
     rule: "reordered",
-    file: "broker/api/publish_calls.cc",
+    file: "broker/services/publish_calls.cc",
     good: "if (status.ok()) bus_.publisher.Send(draft_);",
     bad: `if (status.ok() && next_ == 0) {
       bus_.clock.After({}, [&bus = bus_, late = draft_]() mutable { bus.publisher.Send(late); });
@@ -41,7 +41,7 @@ export const BUGS = [
   },
   {
     rule: "rewound in silence",
-    file: "broker/db/lease.cc",
+    file: "broker/cluster/lease.cc",
     good: "losses_counter_.Increment();\n  hooks_.waiting(",
     bad: "void(",
     brokers: 3,
@@ -81,7 +81,7 @@ export const BUGS = [
   },
   {
     rule: "registry not empty",
-    file: "broker/bus/hub.cc",
+    file: "broker/sockets/commands/link_dispatcher.cc",
     good: "Close(id, reason);\n        parts_",
     bad: "if (id.number % 5 != 0) $&",
     only: "PostgreSQL",

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "common/topic.h"
+#include "common/protocol/topic.h"
 
 namespace belfry::fuzz {
 

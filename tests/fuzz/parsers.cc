@@ -6,8 +6,8 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
-#include "common/clock.h"
-#include "common/json.h"
+#include "common/base/clock.h"
+#include "common/base/json.h"
 #include "gateway/auth/dpop.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/token_rules.h"

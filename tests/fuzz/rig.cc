@@ -1,6 +1,6 @@
 #include "tests/fuzz/rig.h"
 
-#include "common/json.h"
+#include "common/base/json.h"
 #include "gateway/session/json_grammar.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "broker/bus/bus.h"
+#include "broker/wiring/bus.h"
 #include "gateway/session/session.h"
 #include "tests/support/fake_scheduler.h"
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 #include <string>
 
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "google/protobuf/text_format.h"
 
 namespace belfry {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <string>
+
+#include "belfry/v1/link.pb.h"
+#include "common/base/clock.h"
+#include "common/protocol/link_terms.h"
+#include "common/base/text.h"
+
+namespace belfry {
+
+// The DPoP proofs that have been used, for as long as a gateway would accept them again.
+class Proofs {
+ public:
+  // The last part allows for gateways whose clocks differ.
+  static constexpr std::chrono::seconds kMemory =
+      kProofMaxAge + kProofMaxLead + std::chrono::seconds(30);
+  static constexpr size_t kMaxPerUser = 10'000;
+  static constexpr size_t kMaxTotal = 2'000'000;
+
+  // A proof from before `start` may have been used with an earlier broker, and is refused.
+  void Start(absl::Time start) { start_ = absl::FromUnixSeconds(absl::ToUnixSeconds(start)); }
+
+  // REFUSAL_UNSPECIFIED the first time.
+  v1::Refusal Spend(const v1::Proof& proof, const std::string& user, Now now);
+
+  void Expire(Now now);
+
+ private:
+  struct Spent {
+    std::string digest;
+    std::string user;
+    Time expiry;
+  };
+
+  absl::Time start_ = absl::InfinitePast();
+  std::deque<Spent> by_age_;
+  absl::flat_hash_set<std::string_view, StringHash> digests_;  // Views into `by_age_`.
+  StringMap<size_t> per_user_;
+};
+
+}  // namespace belfry

@@ -1,0 +1,86 @@
+#include "broker/auth/stored_sign_ins.h"
+
+#include "absl/strings/escaping.h"
+#include "broker/auth/lockouts.h"
+#include "broker/auth/proofs.h"
+
+namespace belfry {
+namespace {
+
+// Returns the digests that had not been used.
+StringSet StoreProofs(Transaction& tx, const std::vector<std::string>& digests) {
+  if (digests.empty()) return {};
+  tx.Query(R"(
+      DELETE FROM belfry.proofs WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM belfry.proofs WHERE used_at < now() - $1 * interval '1 second'
+        ORDER BY used_at LIMIT $2 FOR UPDATE SKIP LOCKED)))",
+           Proofs::kMemory.count(), 2 * digests.size());
+  const Rows stored = tx.Query(R"(
+      INSERT INTO belfry.proofs (digest) SELECT unnest($1::text[])
+      ON CONFLICT DO NOTHING RETURNING digest)",
+                               digests);
+  StringSet fresh;
+  for (const Rows::Row row : stored) fresh.emplace(row.Text(0));
+  return fresh;
+}
+
+void StorePostdated(Transaction& tx, const absl::btree_map<std::string, absl::Time>& latest) {
+  if (latest.empty()) return;
+  std::vector<std::string_view> users;
+  std::vector<absl::Time> times;
+  for (const auto& [user, issued_at] : latest) {
+    users.emplace_back(user);
+    times.push_back(issued_at);
+  }
+  tx.Query(R"(
+      INSERT INTO belfry.postdated_tokens AS t (user_id, issued_at)
+      SELECT * FROM unnest($1::text[], $2::timestamptz[])
+      ON CONFLICT (user_id) DO UPDATE SET issued_at = excluded.issued_at
+      WHERE t.issued_at < excluded.issued_at)",
+           users, times);
+  tx.Query(R"(
+      DELETE FROM belfry.postdated_tokens WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM belfry.postdated_tokens WHERE issued_at < now() - interval '1 minute'
+        ORDER BY issued_at LIMIT $1 FOR UPDATE SKIP LOCKED)))",
+           2 * users.size());
+}
+
+}  // namespace
+
+void StoredSignIns::Store(const v1::Proof& proof, const v1::Principal* postdated, Done done) {
+  if (alone_ && failing_) std::exchange(done, [](v1::Refusal) {})(v1::REFUSAL_UNSPECIFIED);
+  if (waiting_.size() >= ConnectionPool::kMaxWaiting) return done(v1::REFUSAL_UNAVAILABLE);
+  waiting_.push_back({absl::Base64Escape(proof.digest()), std::move(done)});
+  if (postdated != nullptr) {
+    absl::Time& latest = postdated_[postdated->user()];
+    latest = std::max(latest, Lockouts::IssuedAt(*postdated));
+  }
+  Pump();
+}
+
+void StoredSignIns::Pump() {
+  if (waiting_.empty() || std::exchange(busy_, true)) return;
+  std::vector<std::string> digests;
+  for (const SignIn& sign_in : waiting_) {
+    if (!sign_in.digest.empty()) digests.push_back(sign_in.digest);
+  }
+  const auto store = [digests = std::move(digests),
+                      postdated = std::exchange(postdated_, {})](Transaction& tx) {
+    StorePostdated(tx, postdated);
+    return StoreProofs(tx, digests);
+  };
+  database_.Run(
+      TransactionKind::kQuickWrite, store,
+      [this, sign_ins = std::exchange(waiting_, {})](const absl::StatusOr<StringSet>& fresh) {
+        busy_ = false;
+        failing_ = !fresh.ok();
+        for (const auto& [digest, done] : sign_ins) {
+          done(failing_ ? (alone_ ? v1::REFUSAL_UNSPECIFIED : v1::REFUSAL_UNAVAILABLE)
+               : digest.empty() || fresh->contains(digest) ? v1::REFUSAL_UNSPECIFIED
+                                                           : v1::REFUSAL_PROOF_USED);
+        }
+        Pump();
+      });
+}
+
+}  // namespace belfry

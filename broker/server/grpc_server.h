@@ -1,0 +1,61 @@
+#pragma once
+
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <map>
+#include <memory>
+
+#include "absl/container/flat_hash_set.h"
+#include "broker/server/method_table.h"
+#include "broker/server/read_scheduler.h"
+#include "common/net/certificate.h"
+#include "common/rpc/loop.h"
+#include "common/runtime/settings.h"
+
+namespace belfry {
+
+// Serves an Api, and reflection, over gRPC. It owns the loop on which the whole broker runs.
+class GrpcServer {
+ public:
+  GrpcServer();
+  ~GrpcServer();
+
+  Loop& loop() { return *loop_; }
+
+  // Binds and starts the loop. `api` must stay as it is until Stop. `certificate` may be null.
+  absl::Status Start(const Address& address, const std::shared_ptr<Certificate>& certificate,
+                     const Api& api);
+
+  // Ends the calls under way as Unavailable, and stops the loop.
+  void Stop();
+
+ private:
+  class Service;
+
+  // Runs `task` after earlier ones, and after the writes to links and other brokers, which
+  // subscribers wait for.
+  void AfterDeliveries(Loop::Task task);
+  void Await(Service& service, int index, const Api::Method& method);
+  void Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call);
+  // For a method that takes one request.
+  void ReadRequest(const Api::Method& method, const std::shared_ptr<Call>& call,
+                   ReadScheduler::Done done);
+  void Handle(const Api::Method& method, const std::shared_ptr<Call>& call,
+              const std::shared_ptr<const EncodedRequest>& request);
+
+  std::unique_ptr<grpc::ServerBuilder> builder_;
+  const Api* api_ = nullptr;
+  grpc::ServerCompletionQueue* queue_;
+  std::unique_ptr<Loop> loop_;
+  std::map<const google::protobuf::ServiceDescriptor*, std::unique_ptr<Service>> services_;
+  std::unique_ptr<grpc::Server> server_;
+  std::map<void*, std::weak_ptr<Call>> awaited_;  // By the tag of their end.
+  absl::flat_hash_set<Call*> calls_;              // Begun and not ended.
+  // One for each method, so that a flood of publications neither delays nor refuses a Revoke.
+  std::map<const Api::Method*, ReadScheduler> reads_;
+  bool stopping_ = false;  // For the loop.
+  bool stopped_ = false;
+  int port_ = 0;
+};
+
+}  // namespace belfry

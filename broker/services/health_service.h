@@ -1,0 +1,11 @@
+#pragma once
+
+#include "broker/server/method_table.h"
+
+namespace belfry {
+
+// Adds grpc.health.v1.Health, which reports on every service that `api` has. gRPC's built-in one
+// would bring the callback API's threads with it, and reflection could not describe it.
+void AddHealthService(Api& api, Loop& loop);
+
+}  // namespace belfry

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "belfry/v1/bus.pb.h"
+#include "broker/sockets/registry/registry.h"
+#include "common/protocol/topic.h"
+
+// Pages of the registry. A page costs its own size, and its token is the last key on it, so an
+// entry that is there throughout is listed exactly once however the rest changes.
+
+namespace belfry {
+
+inline constexpr uint32_t kMaxPageSize = 1000;
+
+v1::Member MemberOf(ConnectionId id, const std::string& user);
+
+absl::StatusOr<v1::MembersResponse> ListMembers(const Registry& registry, const Topic& topic,
+                                                uint32_t page_size, std::string_view page_token);
+v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopicsRequest& request);
+absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
+    const Registry& registry, const v1::ListConnectionsRequest& request);
+
+// These make one page of two that different brokers gave for the same request.
+void MergePages(v1::MembersResponse& page, v1::MembersResponse& other, uint32_t page_size);
+void MergePages(v1::ListTopicsResponse& page, v1::ListTopicsResponse& other, uint32_t page_size);
+void MergePages(v1::ListConnectionsResponse& page, v1::ListConnectionsResponse& other,
+                uint32_t page_size);
+
+}  // namespace belfry

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "common/protocol/topic.h"
+
+namespace belfry {
+
+// Returns `rules` with the namespaces that `text`, the contents of NAMESPACES_FILE, defines.
+// A failure says where the mistake is, as in `namespaces[2].gate`.
+absl::StatusOr<TopicRules> WithNamespaces(TopicRules rules, std::string_view text);
+
+}  // namespace belfry
