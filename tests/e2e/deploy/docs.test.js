@@ -2,8 +2,8 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readFileSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { CHART, chart } from "../../bench/chart.js";
 import { startStored } from "../../support/access.js";
@@ -58,4 +58,29 @@ test("docs/settings.md has what --help says, for every setting", () => {
 
 test("the chart in docs/performance.md shows its table", () => {
   assert.equal(readFileSync(CHART, "utf8"), chart());
+});
+
+/** The anchors that GitHub gives to the headings of a page. */
+const anchors = (path) =>
+  readFileSync(path, "utf8")
+    .replaceAll(/```.*?```/gs, "")
+    .match(/(?<=^#+ ).*/gm)
+    .map((heading) =>
+      heading
+        .toLowerCase()
+        .replaceAll(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+
+test("every link in the manual leads to a file, and to a heading in it", () => {
+  const docs = readdirSync(join(ROOT, "docs")).filter((name) => name.endsWith(".md"));
+  for (const page of ["README.md", "tests/bench/README.md", ...docs.map((it) => `docs/${it}`)]) {
+    const path = join(ROOT, page);
+    const links = readFileSync(path, "utf8").matchAll(/\]\((?!https?:)([^)#]*)#?(.*?)\)/g);
+    for (const [link, file, anchor] of links) {
+      const target = file ? join(dirname(path), file) : path;
+      assert.ok(existsSync(target), `${page}: ${link}`);
+      if (anchor) assert.ok(anchors(target).includes(anchor), `${page}: ${link}`);
+    }
+  }
 });
