@@ -67,6 +67,9 @@ class Terminal {
 
 const lines = (text) => text.split("\n").filter(Boolean);
 
+const isInboxPage = (response) =>
+  response.request().method() === "GET" && response.url().includes("/api/notifications?");
+
 const pageLines = () =>
   [...document.querySelectorAll("#state, #comments li")].map((it) => it.textContent);
 
@@ -94,7 +97,8 @@ test("the guide leads from nothing to a live topic, a ringing bell and a revoke"
 
   for (const { prose, language, code } of steps.slice(1)) {
     const [, address] = prose.match(/Open <(.*?)>/) ?? [];
-    if (address) await page.goto(address);
+    // A person is never faster than the inbox's first load, whose rows would not count as fresh.
+    if (address) await Promise.all([page.goto(address), page.waitForResponse(isInboxPage)]);
     if (prose.includes("Reload the page.")) {
       await page.reload();
       await becomes(page, pageLines, shown);
