@@ -1,103 +1,127 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <map>
-#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "broker/bus/replicator.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "belfry/v1/peer.pb.h"
 #include "broker/cluster/mesh.h"
+#include "broker/cluster/routing.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
+#include "common/protocol/topic.h"
 
 namespace belfry {
 
-// Which topics this broker wants, and which each of the others does.
+// The keys of the topics that one peer has an interest in.
+class PeerInterests {
+ public:
+  // Both take the key that Interests::KeyOf gives for a socket. Has also counts watchers.
+  bool Has(uint64_t key) const;
+  bool HasSocket(uint64_t key) const { return keys_.contains(key); }
+
+  void Update(const v1::Wants& wants);
+
+ private:
+  absl::flat_hash_set<uint64_t> keys_;
+};
+
+// Tracks which topics this broker has an interest in, tells its peers, and records their interests.
+// interests.cc opens with the rules.
 //
-// A topic is known by a key of 8 bytes, so that a broker can hold the others' millions. Topics that
-// share a key are only sent to a broker that does not need them.
+// A topic is known by a key of 8 bytes, so that a broker can hold its peers' millions. If two
+// topics share a key, the only harm is that a broker is sent events that it does not need.
 class Interests {
  public:
-  using Use = Replicator::Use;
+  using Subscriber = Routing::Subscriber;
 
-  struct Hooks {
-    // A peer has been late to confirm this topic, so its events may have been missed.
-    std::function<void(const Topic&)> missed;
-    // Nothing here wants this presence topic any more.
-    std::function<void(const std::string&)> room_dropped;
-  };
+  Interests(Mesh& mesh, Scheduler& scheduler) : mesh_(mesh), scheduler_(scheduler) {}
 
-  Interests(Mesh& mesh, Scheduler& scheduler, Hooks hooks)
-      : mesh_(mesh), scheduler_(scheduler), hooks_(std::move(hooks)) {}
+  static uint64_t KeyOf(const Topic& topic, Subscriber subscriber = Subscriber::kSocket);
 
-  // What this broker wants. Each Retain needs a Release.
-  void Retain(const Topic& topic, Use use);
-  void Release(const Topic& topic, Use use);
-  // For topics that are retained. Calls `ready` once every lively peer has confirmed them, or after
-  // half a second. For a presence topic it also waits, a few seconds at most, for their members.
-  void Await(const std::vector<Topic>& topics, Use use, std::function<void()> ready);
+  // Set both handlers before the first Retain.
+
+  // `handle` is called when a peer has confirmed a topic late, so that events may have been missed.
+  void OnMissed(std::function<void(const Topic&)> handle) { missed_ = std::move(handle); }
+  // `handle` is called when this broker's interest in a presence topic has ended.
+  void OnRoomDropped(std::function<void(const std::string&)> handle) {
+    room_dropped_ = std::move(handle);
+  }
+
+  // This broker's interests.
+
+  // Each Retain needs one Release.
+  void Retain(const Topic& topic, Subscriber subscriber);
+  void Release(const Topic& topic, Subscriber subscriber);
+  // Calls `ready` once every responsive peer has confirmed `topics`, which must be retained, and
+  // has sent its members of those that have presence. The transport's tuning limits both waits.
+  void Await(const std::vector<Topic>& topics, Subscriber subscriber, std::function<void()> ready);
+  // Whether this broker has an interest in a presence topic.
   bool HasRoom(std::string_view topic) const { return rooms_.contains(topic); }
-  // Counts the subscribed topics that no peer with an id below `self` has.
-  Replicator::TopicCount CountOwn(BrokerId self) const;
+  // Counts the topics that sockets subscribe to here and at no peer with a lower id.
+  Routing::TopicCount CountOwn() const;
 
-  // What the peers want.
-  class Wishes {
-   public:
-    bool Has(uint64_t key) const;
-    bool HasSocket(uint64_t key) const { return keys_.contains(key); }
+  // The interests of each peer whose session is open.
+  const std::map<BrokerId, PeerInterests>& peers() const { return peers_; }
 
-   private:
-    friend class Interests;
-    absl::flat_hash_set<uint64_t> keys_;
-  };
-  static uint64_t KeyOf(const Topic& topic, Use use = Use::kSocket);
-  const std::map<BrokerId, Wishes>& peers() const { return peers_; }
+  // What happens in the mesh.
 
   void OnOpened(BrokerId peer);
   void OnClosed(BrokerId peer);
-  void OnWants(BrokerId peer, const v1::Wants& wants);
+  void OnWants(BrokerId peer, const v1::Wants& wants) { peers_.at(peer).Update(wants); }
   void OnConfirmed(BrokerId peer, uint64_t id);
   void OnRoomsSent(BrokerId peer, uint64_t id);
-  // Call every Mesh::kTick.
+  // Call this after each Mesh::Tick.
   void Tick();
-  // Drops those who wait.
+
+  // Drops the callbacks that wait in Await.
   void Clear() { requests_.clear(); }
 
  private:
-  // An answer that peers owe, and those who wait for it.
-  struct Debt {
-    absl::flat_hash_set<BrokerId> peers;
+  struct AwaitedAck {
+    absl::flat_hash_set<BrokerId> peers;  // Those that have yet to send it.
     std::vector<std::function<void()>> waiters;
-    bool overdue = false;  // Its waiters have gone ahead.
+    bool overdue = false;  // The waiters have been called without it.
   };
-  // Keys that have been added together, and that some peer has yet to answer.
-  struct Request {
+  // Keys that were added together, and that some peer has yet to acknowledge.
+  struct InterestRequest {
     std::vector<uint64_t> keys;
-    std::vector<Topic> topics;  // Those that anybody has waited for.
-    Debt confirmation;
-    Debt members;
+    std::vector<Topic> topics;  // The topics that Await has been called for.
+    AwaitedAck confirmation;
+    AwaitedAck members;
     int ticks = 0;
   };
 
-  void Changed(uint64_t key);
+  void MarkChanged(uint64_t key);
+  // Tells the peers of the keys that have changed.
   void Flush();
-  // Lets the waiters go, or ends the request, if it is time.
+  // Calls a request's waiters if their wait is over, and ends the request if every peer has
+  // answered.
   void Review(uint64_t id);
 
   Mesh& mesh_;
   Scheduler& scheduler_;
-  Hooks hooks_;
+  std::function<void(const Topic&)> missed_;
+  std::function<void(const std::string&)> room_dropped_;
 
-  absl::flat_hash_map<uint64_t, uint32_t> holds_;  // By key.
-  StringMap<uint32_t> rooms_;                      // Holds on presence topics.
+  absl::flat_hash_map<uint64_t, uint32_t> holds_;  // How often each key is retained.
+  StringMap<uint32_t> rooms_;                      // How often each presence topic is retained.
   uint32_t subscribed_topics_ = 0;
 
-  // Since the last flush. The request with `next_id_` is the one that is being filled.
+  // These two hold what has changed since the last flush.
   absl::flat_hash_set<uint64_t> changed_;
   StringSet changed_rooms_;
-  uint64_t next_id_ = 1;
-  std::map<uint64_t, Request> requests_;
-  absl::flat_hash_map<uint64_t, uint64_t> request_of_;  // By key.
+  uint64_t next_id_ = 1;  // The id of the request that the next flush will send.
+  std::map<uint64_t, InterestRequest> requests_;
+  absl::flat_hash_map<uint64_t, uint64_t> request_of_;  // The unanswered request for each key.
 
-  std::map<BrokerId, Wishes> peers_;
+  std::map<BrokerId, PeerInterests> peers_;
 };
 
 }  // namespace belfry

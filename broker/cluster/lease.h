@@ -1,113 +1,86 @@
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <functional>
+#include <cstdint>
 #include <optional>
-#include <string>
+#include <utility>
 
-#include "broker/db/database.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "broker/cluster/lease_store.h"
+#include "common/base/clock.h"
+#include "common/runtime/metrics.h"
 
 namespace belfry {
 
-// Makes sure that the brokers which serve a database know of each other: there is one, or all are
-// joined on the same terms. Otherwise each would have some of the sockets, and none would hear of
-// the others' events and revocations.
+// Hears what happens to a lease, and supplies what the lease needs to know of the broker.
+class LeaseObserver {
+ public:
+  virtual ~LeaseObserver() = default;
+
+  // While this fails, the lease is not taken.
+  virtual absl::Status MayTakeLease() = 0;
+  virtual LeaseReport Report() const = 0;
+
+  // The lease has been taken, when the removal log ended at `log_end`. OnLeaseHeld follows.
+  virtual void OnLeaseTaken(uint64_t log_end) = 0;
+  // The lease has been taken or renewed. No other broker can find it expired before `end`.
+  virtual void OnLeaseHeld(Time end) = 0;
+  // The lease must be taken again, and nothing that was read from the database can be trusted.
+  virtual void OnLeaseLost() = 0;
+  // The broker has no lease, for this reason, and must not serve.
+  virtual void OnWaiting(const absl::Status& why) = 0;
+  // The broker must stop: it cannot use this database, or another broker has taken over.
+  virtual void OnFatal(const absl::Status& why) = 0;
+};
+
+// Makes sure that the brokers which serve a database know of each other: either there is one, or
+// all are joined on the same terms. Otherwise each would have some of the sockets, and none would
+// hear of the others' events and removals.
 //
-// It migrates the schema, waits for the lease, and renews it every second. The lease's row is also
-// how a broker notices that the database has gone back in time, by a restore or a failover. The
-// lease then counts as lost, and is taken again from the start.
+// It migrates the schema, waits for the lease, and keeps renewing it. lease.cc opens with the
+// rules, and the SQL is in postgres_lease_store.cc. It belongs to the broker's loop.
 class Lease {
  public:
-  struct Options {
-    std::string holder;  // A UUID.
-    // Brokers with equal terms may hold leases together. One without terms admits no other.
-    std::optional<std::string> terms;
-    std::chrono::seconds duration;
-  };
+  Lease(LeaseOptions options, LeaseStore& store, Scheduler& scheduler, Metrics& metrics);
 
-  struct Hooks {
-    // While this fails, the lease is not taken.
-    std::function<absl::Status()> hindrance;
-    // These run in each transaction that takes the lease, and in each that renews it.
-    std::function<void(Transaction&)> taking;
-    std::function<void(Transaction&)> renewing;
-    // After either. No other broker can find the lease expired before `end`.
-    std::function<void(Time end)> held;
-    // The lease must be taken again, and nothing that was read from the database can be trusted.
-    std::function<void()> lost;
-    // The broker is not ready, for this reason.
-    std::function<void(const absl::Status&)> waiting;
-    // The broker must stop: it cannot use this database, or another broker has taken over.
-    std::function<void(const absl::Status&)> fatal;
-  };
+  // Call this before the loop starts.
+  void Start(LeaseObserver& observer);
 
-  // What the database showed when the lease was last taken or renewed.
-  struct Checkpoint {
-    // Changes when a standby is promoted, and when the database or its tables are made anew.
-    std::string database_identity;
-    absl::Time expires_at;
-  };
-
-  // It has a connection of its own to `url`, so that no load can delay a renewal.
-  Lease(const std::string& url, Loop& loop, Metrics& metrics, Options options);
-
-  // Before the loop starts.
-  void Start(Hooks hooks);
-  // After the loop has stopped.
-  void Release();
-
-  const Options& options() const { return options_; }
-
-  // Empty until the lease is taken, and from when it is lost until it is taken again.
-  const std::optional<Checkpoint>& checkpoint() const { return checkpoint_; }
-  // Counts the times that it was lost, so that a caller can tell an answer from before.
+  const LeaseOptions& options() const { return options_; }
+  // The checkpoint is empty until the lease is taken, and from its loss until it is taken again.
+  const std::optional<LeaseCheckpoint>& checkpoint() const { return checkpoint_; }
+  // How often the lease has been lost. A transaction that began at a lower count is out of date.
   uint64_t losses() const { return losses_; }
-  // For a caller that has found the database to be behind a checkpoint, or without its tables.
+
+  // Gives the lease up and takes it again. Call this on finding that the database is behind the
+  // checkpoint, or has lost its tables.
   void Lose();
 
-  // These two are for any thread.
-
-  // Whether the database still has all that `checkpoint` shows. It must be older than `tx`.
-  bool HasReached(Transaction& tx, const Checkpoint& checkpoint) const;
-  // Fails `tx` if another broker has taken over, since this one could not reach its sockets.
-  void Confirm(Transaction& tx) const;
-
  private:
-  struct Attempt {
-    std::optional<Checkpoint> taken;
-    // Otherwise: what stands in the way, and the latest expiry among the other leases.
-    std::string obstacle;
-    absl::Time rivals_expiry;
-    bool rewound = false;  // That expiry is earlier than the last one seen.
-  };
-
-  void Prepare();
+  void MigrateSchema();
   void ProbeTimeline();
   void Acquire();
-  Attempt Take(Transaction& tx, bool again, absl::Time rivals_expiry);
-  void OnAttempt(Time asked, const absl::StatusOr<Attempt>& attempt);
-  void OnHeld(Time asked, Checkpoint checkpoint);
-  // Waits for the database to return, and then for the holder to renew.
-  void StandBack();
-  void Renew();
-  void RenewAfter(Duration delay);
+  void OnAttempt(Time asked, const absl::StatusOr<LeaseAttempt>& attempt);
+  // Waits for the database to return, and then gives a rival the time to renew.
+  void YieldToRival();
   // Says why the broker is not ready, and runs `step` again soon.
-  void Wait(const absl::Status& why, void (Lease::*step)());
-  std::string IdentitySql() const;
+  void Retry(const absl::Status& why, void (Lease::*step)());
 
-  Loop& loop_;
-  const Options options_;
-  const std::string name_;  // Tells a waiting broker's operator which one has the lease.
-  Hooks hooks_;
+  // `asked` is when the transaction that took or renewed the lease was submitted.
+  void OnHeld(Time asked, LeaseCheckpoint checkpoint);
+  void RenewAfter(Duration delay);
+  void Renew();
+
+  const LeaseOptions options_;
+  LeaseStore& store_;
+  Scheduler& scheduler_;
   Counter& losses_counter_;
-  std::optional<Checkpoint> checkpoint_;
+  LeaseObserver* observer_ = nullptr;
+
+  std::optional<LeaseCheckpoint> checkpoint_;
   uint64_t losses_ = 0;
-  absl::Time rivals_expiry_ = absl::InfinitePast();  // As last seen, while it waits.
-  bool interrupted_ = false;                         // The last renewal found the database down.
-  std::atomic<bool> shows_timeline_ = true;
-  ConnectionPool pool_;
-  Database database_{pool_, WorkClass::kBatch, 1};
+  absl::Time rivals_expiry_ = absl::InfinitePast();  // Set while a rival is in the way.
+  bool renewal_failed_ = false;
 };
 
 }  // namespace belfry

@@ -1,19 +1,21 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <vector>
+#include <utility>
 
 #include "absl/container/btree_set.h"
-#include "broker/bus/replicator.h"
+#include "broker/cluster/removal_log.h"
 
 namespace belfry {
 
-// How far a broker has applied the log of removals. They need not finish in order, so that a revoke
-// does not wait behind a recheck of everything.
+// How far a broker has applied the log of removals. Entries need not finish in order, so that a
+// revoke does not wait behind a recheck of every permit.
 struct LogProgress {
-  uint64_t through = 0;                  // It has read the log up to this number.
-  absl::btree_set<uint64_t> unfinished;  // Of those, the ones whose checks are under way.
+  uint64_t through = 0;                  // The broker has read the log up to this number.
+  absl::btree_set<uint64_t> unfinished;  // It has read these entries, and is still applying them.
 
+  // Whether every entry in `range` has been applied.
   bool Covers(LogRange range) const {
     return range.last <= through &&
            unfinished.lower_bound(range.first) == unfinished.upper_bound(range.last);
@@ -26,7 +28,7 @@ struct LogProgress {
     through = std::max(through, other.through);
   }
 
-  // A report with at most `limit` unfinished numbers, which claims no more than this one.
+  // Returns a report with at most `limit` unfinished numbers, which claims no more than this one.
   LogProgress Abridged(size_t limit) const {
     LogProgress report{through};
     for (const uint64_t number : unfinished) {

@@ -3,146 +3,157 @@
 #include <array>
 #include <cstdint>
 #include <deque>
-#include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "belfry/v1/peer.pb.h"
+#include "broker/cluster/transport/broker_id.h"
+#include "broker/cluster/transport/transport.h"
+#include "common/base/clock.h"
 #include "common/rpc/item_queue.h"
 
 namespace belfry {
 
-// Random for each start of a broker.
-using BrokerId = uint64_t;
+// A session has two lanes. Control items are handled as they arrive. Events wait until the
+// receiving broker has room for them.
+enum class PeerLane : uint8_t { kControl, kEvents };
 
-// A session with each other broker, over a network that may lose any message. Within a session,
-// each lane's items arrive in order and none is skipped. mesh.cc opens with the rules. It has no
-// sockets or threads.
+// Hears what happens in the mesh. Its methods may send.
+class MeshObserver {
+ public:
+  virtual ~MeshObserver() = default;
+
+  virtual void OnOpened(BrokerId peer) = 0;
+  // What the peer has said in the session no longer holds.
+  virtual void OnClosed(BrokerId peer) = 0;
+  virtual void OnItem(BrokerId peer, v1::PeerItem& item) = 0;
+  // Mesh::HandleEvents may have work to do.
+  virtual void OnEventsWaiting() = 0;
+  // Some peer's events may have been lost, and no new session with it is in sight.
+  virtual void OnMissed() = 0;
+};
+
+// Keeps a session with each other broker, over a transport that may lose any message. Within a
+// session, each lane's items arrive in order and none is skipped.
+//
+// A session is open once each side has heard the other. It is synced once the peer also knows all
+// of this broker's interests. mesh.cc opens with the rules. The mesh has no sockets or threads.
 class Mesh {
  public:
-  // Control items are handled as they arrive. Events wait until the bus has room for them.
-  enum class Lane : uint8_t { kControl, kEvents };
+  Mesh(BrokerId self, Transport& transport, Scheduler& scheduler)
+      : self_(self), transport_(transport), tuning_(transport.tuning()), scheduler_(scheduler) {}
 
-  // Its callbacks may send.
-  class Listener {
-   public:
-    virtual ~Listener() = default;
-    virtual void OnOpened(BrokerId peer) = 0;
-    // What the peer has said in the session no longer holds.
-    virtual void OnClosed(BrokerId peer) = 0;
-    virtual void OnItem(BrokerId peer, v1::PeerItem& item) = 0;
-    // HandleEvents may have work.
-    virtual void OnEventsWaiting() = 0;
-    // Some peer's events may have been lost, and no new session is in sight.
-    virtual void OnMissed() = 0;
-  };
+  // Call this before Receive or Tick.
+  void SetObserver(MeshObserver& observer) { observer_ = &observer; }
 
-  struct Network {
-    std::function<void(BrokerId to, std::string envelope)> send;
-    std::function<size_t()> max_bytes;
-  };
-
-  static constexpr std::chrono::milliseconds kTick{100};
-  static constexpr int kSilentTicks = 20;
-
-  Mesh(BrokerId self, Network network, Listener& listener, Scheduler& scheduler)
-      : self_(self), network_(std::move(network)), listener_(listener), scheduler_(scheduler) {}
-
-  // The brokers that hold a lease now.
+  // Tells the mesh which brokers hold a lease now.
   void SetLeased(const std::vector<BrokerId>& brokers);
-  // Forgets, without a notice, those that have neither a lease nor been heard.
-  void ForgetStrangers();
-  // A broker that somebody has named.
-  void Meet(BrokerId broker);
+  // Forgets, without announcing a gap, the peers that have no lease and have not been heard.
+  void ForgetUnheardPeers();
+  // Starts a session with a broker that a peer has named.
+  void AddPeer(BrokerId broker);
+  // Takes a message from the transport.
   void Receive(const std::string& envelope);
-  // Call every kTick.
+  // Call this once every tuning().tick.
   void Tick();
 
-  // These do nothing unless the session is open.
-  void Send(BrokerId to, Lane lane, const v1::PeerItem& item);
-  // For an item that ItemQueue::Encode has made.
-  void Send(BrokerId to, Lane lane, std::string_view encoded);
+  // Both forms drop the item unless the session is open.
+  void Send(BrokerId to, PeerLane lane, const v1::PeerItem& item);
+  // `encoded` comes from ItemQueue::Encode.
+  void Send(BrokerId to, PeerLane lane, std::string_view encoded);
 
-  // Gives the listener some of one peer's events, while `may_go_on`. False if more are waiting.
+  // Gives the observer some of one peer's events, while `may_go_on` allows. Returns false if more
+  // events are waiting.
   bool HandleEvents(absl::FunctionRef<bool()> may_go_on);
 
-  // The peer knows all that this broker wants, and what was missed before has been announced.
-  void MarkWhole(BrokerId peer);
-  // For a broker that is stopping and has lost nothing. It sends nothing afterwards.
-  void SayFarewell();
+  // Call this once the peer has confirmed all of this broker's interests, and a gap has been
+  // announced for any events that were missed before.
+  void MarkSynced(BrokerId peer);
+  // Ends every session so that the peers need announce no gap. Nothing is sent afterwards.
+  void Leave();
 
-  // Every peer that has not said farewell, and those of them with an open session.
-  std::vector<BrokerId> Peers() const;
+  // Every peer that has not left.
+  std::vector<BrokerId> KnownPeers() const;
+  // The known peers whose session is open.
   std::vector<BrokerId> OpenPeers() const;
-  // Whether every peer is whole.
-  bool whole() const { return unwhole_ == 0; }
-  // Whether it is worth waiting for.
-  bool Lively(BrokerId peer) const;
-  // Whether publishers should wait.
+  // Whether the session with every peer is synced.
+  bool synced() const { return unsynced_ == 0; }
+  // Whether the peer's session is open and it has been heard lately, so that it is worth a wait.
+  bool IsResponsive(BrokerId peer) const;
+  // Whether publishers should wait, because a responsive peer's window is full.
   bool congested() const { return congested_; }
-  // Whether a lively peer has yet to be sent something.
-  bool sending() const;
-  // When any peer was last heard.
-  Time last_heard() const { return last_heard_; }
+  // Whether a responsive peer has yet to be sent some event.
+  bool has_unsent_events() const;
+  // Whether there are peers, and one has been heard within a session's timeout.
+  bool hears_peers() const;
+  // How many open sessions have ended in a fault.
   uint64_t losses() const { return losses_; }
 
+  BrokerId self() const { return self_; }
+  const TransportTuning& tuning() const { return tuning_; }
+
  private:
+  // The counts are in bytes, since the session began.
   struct LaneState {
     ItemQueue queue;
-    uint64_t sent = 0;      // These four are in bytes.
-    uint64_t credited = 0;  // Of those sent.
-    uint64_t finished = 0;  // Of those received.
-    uint64_t reported = 0;  // Of those finished.
+    uint64_t sent = 0;
+    uint64_t credited = 0;  // The peer has finished with this much of what was sent.
+    uint64_t finished = 0;  // This broker has finished with this much of what it received.
+    uint64_t reported = 0;  // The peer has been told of this much of `finished`.
   };
-  struct Arrival {
+  struct ReceivedBatch {
     v1::PeerBatch batch;
     size_t bytes = 0;
-    int next = 0;
+    int next = 0;  // The first item that has not been handled.
   };
-  struct Session {
+  struct PeerSession {
     uint64_t epoch = 0;
     bool heard = false;
     bool open = false;
-    bool whole = false;
-    bool farewell = false;
+    bool synced = false;
+    bool left = false;  // The peer has stopped. Its last events may still be in `arrivals`.
     uint64_t parts_sent = 0;
     uint64_t parts_received = 0;
     std::array<LaneState, 2> lanes;
-    std::string pieces;  // Of a batch that is arriving.
-    std::deque<Arrival> arrivals;
+    std::string pieces;                  // The start of a batch whose end has yet to arrive.
+    std::deque<ReceivedBatch> arrivals;  // Events that wait for HandleEvents.
   };
-  struct Peer {
-    Session session;
+  struct PeerState {
+    PeerSession session;
     bool leased = false;
     int silent_ticks = 0;
-    int unwhole_ticks = 0;
+    int unsynced_ticks = 0;
   };
 
-  Peer& Find(BrokerId id);
-  void Restart(BrokerId id, Peer& peer, uint64_t epoch, std::string_view why);
-  void Close(BrokerId id, Session& session);
-  void ReceivePart(BrokerId id, Peer& peer, v1::Envelope& envelope);
+  PeerState& FindOrAdd(BrokerId id);
+  void Restart(BrokerId id, PeerState& peer, uint64_t epoch, std::string_view why);
+  void Close(BrokerId id, PeerSession& session);
+  void ReceivePart(BrokerId id, PeerState& peer, v1::Envelope& envelope);
   // Returns false if the peer is to be forgotten.
-  bool Tick(BrokerId id, Peer& peer);
+  bool Tick(BrokerId id, PeerState& peer);
   void FlushSoon();
-  void Flush(BrokerId id, Session& session);
-  void Post(BrokerId id, Session& session, v1::Envelope envelope);
-  void Review();
+  void Flush(BrokerId id, PeerSession& session);
+  void SendEnvelope(BrokerId id, PeerSession& session, v1::Envelope envelope);
+  bool FillsWindow(const LaneState& lane) const;
+  // Computes `unsynced_` and `congested_` afresh.
+  void Recount();
 
   const BrokerId self_;
-  Network network_;
-  Listener& listener_;
+  Transport& transport_;
+  const TransportTuning tuning_;
   Scheduler& scheduler_;
-  std::map<BrokerId, Peer> peers_;
-  uint64_t last_epoch_ = 0;  // The highest in any session.
-  BrokerId last_served_ = 0;
+  MeshObserver* observer_ = nullptr;
+  std::map<BrokerId, PeerState> peers_;
+  uint64_t last_epoch_ = 0;   // The highest epoch of any session.
+  BrokerId last_served_ = 0;  // HandleEvents takes the peers in turn.
   Time last_heard_ = scheduler_.now().steady;
   std::string scratch_;
   uint64_t ticks_ = 0;
   uint64_t losses_ = 0;
-  size_t unwhole_ = 0;
+  size_t unsynced_ = 0;
   bool congested_ = false;
   bool flush_due_ = false;
 };

@@ -1,17 +1,27 @@
 #include "broker/cluster/peer_calls.h"
 
+#include <functional>
+#include <utility>
+
 namespace belfry {
 
-uint64_t PeerCalls::Begin(std::vector<BrokerId> peers, bool partial, Duration patience,
-                          Replicator::OnReplies done) {
+uint64_t PeerCalls::Begin(std::vector<BrokerId> peers, bool partial, Duration timeout,
+                          Peers::OnReplies done) {
   if (peers.empty()) {
     done({.partial = partial});
     return 0;
   }
   const uint64_t number = ++last_number_;
-  calls_.emplace(number, Call{std::move(peers), {.partial = partial}, std::move(done)});
-  scheduler_.After(patience, [this, number] { End(number); });
+  calls_.emplace(number, PeerCall{std::move(peers), {.partial = partial}, std::move(done)});
+  scheduler_.After(timeout, [this, number] { End(number); });
   return number;
+}
+
+void PeerCalls::SendReply(BrokerId peer, uint64_t call, v1::Reply reply) {
+  v1::PeerItem item;
+  item.set_call(call);
+  *item.mutable_reply() = std::move(reply);
+  mesh_.Send(peer, PeerLane::kControl, item);
 }
 
 void PeerCalls::OnReply(BrokerId peer, uint64_t call, v1::Reply reply) {
@@ -32,7 +42,7 @@ void PeerCalls::OnClosed(BrokerId peer) {
 void PeerCalls::End(uint64_t number) {
   auto node = calls_.extract(number);
   if (node.empty()) return;
-  Call& call = node.mapped();
+  PeerCall& call = node.mapped();
   call.result.partial |= !call.silent.empty();
   call.done(std::move(call.result));
 }

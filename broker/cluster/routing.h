@@ -18,8 +18,8 @@ namespace belfry {
 using InterestHold = Hold<struct Interest>;
 
 // Carries publications, and changes of presence, to the peers that have an interest in their
-// topics. Each peer gets them in the order of the calls. Delivery to this broker's own sockets never
-// passes here.
+// topics. Each peer gets them in the order of the calls. Delivery to this broker's own sockets
+// never passes here.
 //
 // This base class serves a broker that has no peers. It belongs to the broker's loop. Each callback
 // for an answer is called once, perhaps before the call that took it returns.
@@ -31,8 +31,8 @@ class Routing {
 
   enum class Subscriber : uint8_t { kSocket, kWatcher };
 
-  // From the call of `ready`, and while its hold lasts, whatever a peer publishes on `topics` either
-  // arrives here or is followed by a gap.
+  // From the call of `ready`, and while its hold lasts, whatever a peer publishes on `topics`
+  // either arrives here or is followed by a gap.
   virtual void Subscribe(const std::vector<Topic>& /*topics*/, Subscriber /*subscriber*/,
                          const std::function<void(const InterestHold&)>& ready) {
     ready({});

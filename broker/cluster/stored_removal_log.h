@@ -1,120 +1,121 @@
 #pragma once
 
-#include <functional>
+#include <chrono>
+#include <cstdint>
 #include <list>
-#include <mutex>
-#include <string>
 #include <vector>
 
-#include "broker/wiring/bus.h"
-#include "broker/cluster/log_progress.h"
-#include "broker/cluster/mesh.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "belfry/v1/peer.pb.h"
 #include "broker/cluster/lease.h"
+#include "broker/cluster/log_progress.h"
+#include "broker/cluster/peers.h"
+#include "broker/cluster/removal_log.h"
+#include "broker/cluster/removal_store.h"
+#include "common/base/clock.h"
 
 namespace belfry {
 
-// The id of the broker that holds a lease under this UUID.
-BrokerId BrokerIdOf(std::string_view holder);
-
-// Makes a removal of access hold on every broker, through the database alone. NATS only makes it
-// quicker. removal_log.cc opens with the rules.
-class RemovalLog {
+// Hears what the readings of the removal log find out about the leases.
+class RemovalLogObserver {
  public:
-  struct Hooks {
-    // The other brokers that hold a lease, after each reading.
-    std::function<void(const std::vector<BrokerId>&)> leased;
-    // Tells the peers, if it can.
-    std::function<void(const v1::PeerItem&)> broadcast;
-    // current() has turned false.
-    std::function<void()> lapsed;
-    // A reading has failed.
-    std::function<void(const absl::Status&)> unreadable;
-  };
+  virtual ~RemovalLogObserver() = default;
 
-  RemovalLog(ConnectionPool& pool, Loop& loop, Bus& bus, Lease& lease, Hooks hooks);
+  // A reading has succeeded, and has found that these other brokers hold a lease.
+  virtual void OnLeaseHolders(const std::vector<BrokerId>& others) = 0;
+  virtual void OnReadingFailed(const absl::Status& why) = 0;
+  // StoredRemovalLog::current() has turned false.
+  virtual void OnLapsed() = 0;
+};
 
-  // For the transactions that take the lease and that renew it. A broker that is `apart` has no
-  // NATS.
-  void Prepare(Transaction& tx, bool apart);
-  void Record(Transaction& tx, bool apart) const;
-  // The lease cannot run out before `end`.
-  void OnLeased(Time end);
-  void OnLeaseLost();
+// Makes a removal of access hold on every broker, through the database alone. Notices between peers
+// only make it quicker. stored_removal_log.cc opens with the rules, and the SQL is in
+// postgres_removal_store.cc.
+class StoredRemovalLog final : public RemovalLog {
+ public:
+  static constexpr std::chrono::milliseconds kReadEvery{200};
+  static constexpr std::chrono::seconds kPruneEvery{10};
 
-  // As in Replicator.
-  LogRange Log(Transaction& tx, const std::vector<v1::Removal>& removals) const;
-  void Await(LogRange logged, const Replicator::Done& done);
-  void Spread(const std::vector<v1::Removal>& removals, const Replicator::Done& done);
+  StoredRemovalLog(BrokerId self, RemovalStore& store, Lease& lease, Peers& peers,
+                   Scheduler& scheduler)
+      : self_(self), store_(store), lease_(lease), peers_(peers), scheduler_(scheduler) {}
 
-  // From peers.
+  // Call this before the loop starts.
+  void Start(RemovalLogObserver& observer);
+
+  LogRange Append(Transaction& tx, const v1::Removal& removal) const override;
+  void AwaitApplied(LogRange entries, const Done& done) override;
+  void AppendAndAwait(const std::vector<v1::Removal>& removals, const Done& done) override;
+  void SetReader(const Reader& reader) override { reader_ = reader; }
+
+  // Reads the log now, or after the reading that is under way. Call this every kReadEvery.
   void ReadSoon();
-  void OnProgress(BrokerId peer, const v1::LogProgress& progress);
+  // Call this every kPruneEvery.
+  void Prune();
+
+  // LeaseObserver describes these three.
+  void OnLeaseTaken(uint64_t log_end);
+  void OnLeaseHeld(Time end);
+  void OnLeaseLost();
 
   // Whether the lease has not run out, and the log has been read to its end since it last did.
   bool current() const { return current_; }
-  // Whether it has also held the lease for longer than any other broker, those apart aside.
-  bool leads() const { return current_ && eldest_; }
+  // Whether the log is current, and this broker comes first in LogReading::holders.
+  bool leads() const { return current_ && first_holder_; }
+  // The progress that the next renewal is to write in the lease's row.
+  const LogProgress& reported() const { return reported_; }
 
-  // Drops those who wait.
-  void Clear() { waiters_.clear(); }
+  // Drops the callbacks that wait in AwaitApplied.
+  void Clear() { awaited_.clear(); }
 
  private:
-  struct Holder {
-    BrokerId id;
-    LogProgress progress;
-  };
-  struct Reading {
-    bool rewound = false;                                    // If so, the rest is empty.
-    uint64_t last = 0;                                       // Of the whole log.
-    uint64_t through = 0;                                    // Of what has been read.
-    std::vector<std::pair<uint64_t, v1::Removal>> removals;  // Other brokers', by number.
-    std::vector<Holder> holders;                             // The eldest first.
-  };
-  struct Waiter {
-    LogRange logged;
-    Replicator::Done done;
+  struct AwaitedEntries {
+    LogRange entries;
+    Done done;
     Time deadline;
-    uint64_t first_reading;  // The first that began after it did.
+    uint64_t first_reading;  // The first reading that began after the entries were committed.
   };
 
-  bool shared() const { return lease_.options().terms.has_value(); }
-  LogProgress reported() const;
-  void Read();
-  Reading Fetch(Transaction& tx, const Lease::Checkpoint& checkpoint, uint64_t after) const;
-  void OnReading(const Reading& reading);
-  void ApplyAll(const Reading& reading);
-  void UpdateHolders(const std::vector<Holder>& holders);
-  void ReportSoon();
+  bool shared() const { return lease_.options().admits_peers(); }
+  Time now() const { return scheduler_.now().steady; }
   void Lapse();
-  void ReviewWaiters();
-  void Prune();
+  void Read();
+  void OnReading(const LogReading& reading);
+  void Apply(const RemovalEntry& entry);
+  void ReportSoon();
+  void UpdateHolders(const std::vector<LeaseHolder>& holders);
+  void OnProgress(BrokerId peer, const v1::LogProgress& progress);
+  // Answers the callers whose entries have been applied everywhere, or whose time is up.
+  void ReviewAwaited();
 
-  Loop& loop_;
-  Bus& bus_;
+  const BrokerId self_;
+  RemovalStore& store_;
   Lease& lease_;
-  Hooks hooks_;
+  Peers& peers_;
+  Scheduler& scheduler_;
+  RemovalLogObserver* observer_ = nullptr;
+  Reader reader_;
 
   Time lease_end_;  // Unset until the lease is taken, and again once it is lost.
-  bool started_ = false;
+  bool has_held_lease_ = false;
   bool current_ = false;
-  bool eldest_ = false;
-  uint64_t first_leased_reading_ = 0;  // The first that began under the present lease.
+  bool first_holder_ = false;
 
-  uint64_t readings_ = 0;           // That have begun.
-  uint64_t last_good_reading_ = 0;  // The latest that has succeeded.
+  // Readings are numbered from 1, as they begin.
+  uint64_t readings_ = 0;
+  uint64_t first_leased_reading_ = 0;  // The first that began since the lease last ran out.
+  uint64_t last_good_reading_ = 0;     // The latest that has succeeded.
   bool reading_ = false;
   bool read_again_ = false;
+
   LogProgress progress_;
+  LogProgress reported_;
   bool report_due_ = false;
-  mutable std::mutex mutex_;
-  LogProgress reported_;  // Guarded by `mutex_`.
 
-  absl::flat_hash_map<BrokerId, LogProgress> others_;  // Of each broker that callers wait for.
+  absl::flat_hash_map<BrokerId, LogProgress> others_;  // The brokers that callers wait for.
   Time keep_others_until_;
-  std::list<Waiter> waiters_;
-
-  Database reader_;
-  Database writer_;
+  std::list<AwaitedEntries> awaited_;
 };
 
 }  // namespace belfry

@@ -5,6 +5,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "broker/db/sql.h"
@@ -14,10 +15,11 @@ struct pg_conn;
 
 namespace belfry {
 
-// Fails unless libpq can read `url` as it was meant. The error quotes no part of a password.
+// Fails if libpq cannot parse `url`, or would take part of its password for a host or a name.
+// The error quotes no part of a password.
 absl::Status CheckDatabaseUrl(const std::string& url);
 
-// Why the database is Unavailable, where a caller can do better than to wait.
+// The cause of an Unavailable error, for the causes that a caller handles specially.
 enum class DbFault : uint8_t {
   kOther,
   kRefused,      // The server is up, and refuses the URL's user or database.
@@ -25,25 +27,27 @@ enum class DbFault : uint8_t {
   kLockTimeout,  // Another transaction holds a lock.
 };
 
+// Makes an Unavailable error, from which FaultOf reads `fault` back.
 absl::Status DatabaseUnavailable(std::string_view why, DbFault fault = DbFault::kOther);
 DbFault FaultOf(const absl::Status& status);
 
-// One connection to PostgreSQL, whose calls block but always end. A tool for a ThreadPool.
+// One connection to PostgreSQL, which belongs to one thread. Its calls block, for a limited time.
 //
 // An error is Unavailable if waiting may cure it, and the connection is then closed, except after a
 // lock timeout. It is Aborted if the transaction lost a race and can be run again at once, and
 // otherwise Internal.
 class DbConnection {
  public:
+  // A request to `stop` cuts short the wait for a statement.
   explicit DbConnection(std::stop_token stop);
 
-  // Of several hosts in `url`, it takes the one that is not a standby.
+  // If `url` names several hosts, this connects to the one that is not a standby.
   absl::Status Open(const std::string& url);
   bool open() const { return connection_ != nullptr; }
-  // Returns the error for the caller to pass on.
+  // Closes the connection, and returns an Unavailable error for the caller to pass on.
   absl::Status Close(std::string_view why, DbFault fault = DbFault::kOther);
 
-  // Without parameters, `sql` may be several statements. The last gives the result.
+  // Without parameters, `sql` may be several statements. The last one gives the result.
   absl::StatusOr<Rows> Execute(const char* sql, std::span<const SqlParam> params, Duration limit);
 
  private:

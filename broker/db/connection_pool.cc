@@ -14,16 +14,16 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/base/text.h"
 #include "common/protocol/link_terms.h"
 #include "common/rpc/loop.h"
-#include "common/base/text.h"
 
 namespace belfry {
 namespace {
 
 using std::chrono::milliseconds;
 
-// It doubles with each of the first retries, so that a row which is always busy is got in the end.
+// The timeout doubles with each of the first retries, so that a busy row is locked in the end.
 constexpr milliseconds kFirstLockTimeout{10};
 constexpr int kMaxDoublings = 4;
 constexpr milliseconds kExpireEvery{250};
@@ -33,25 +33,26 @@ size_t Index(WorkClass work_class) { return static_cast<size_t>(work_class); }
 
 }  // namespace
 
-struct ConnectionPool::Job {
+struct ConnectionPool::QueuedTransaction {
   Queue& origin;
   TransactionKind kind;
   Transaction::Work work;
   Done done;
   Time submitted = Clock::now();
   Time queued;
-  Time deadline;      // For getting a connection.
-  int doublings = 0;  // Of its lock timeout.
-  Transaction::Outcome outcome;
+  Time deadline;      // The time by which it must get a connection.
+  int doublings = 0;  // How often its lock timeout has doubled.
+  TransactionResult outcome;
 };
 
 struct ConnectionPool::Queue {
   WorkClass work_class;
   size_t max_running;
   size_t running = 0;
-  size_t unfinished = 0;  // Of the jobs submitted here, wherever they are now.
-  // By their doublings: one that has lost a lock once passes those that are blocked for long.
-  std::multimap<int, JobPtr> waiting;
+  size_t unfinished = 0;  // Counts those submitted here, even if they now wait to retry a lock.
+  // The key is the doublings, so one that has lost a lock once passes those that are blocked for
+  // long.
+  std::multimap<int, TransactionPtr> waiting;
 };
 
 ConnectionPool::ConnectionPool(std::string url, size_t connections, Loop& loop, Metrics& metrics)
@@ -62,7 +63,7 @@ ConnectionPool::ConnectionPool(std::string url, size_t connections, Loop& loop, 
              "them."),
       lock_retries_(AddQueue(WorkClass::kShort, std::max<size_t>(1, connections / 4))),
       workers_(connections) {
-  for (Worker& worker : workers_) idle_.push_back(&worker);
+  for (PooledConnection& worker : workers_) idle_.push_back(&worker);
 }
 
 ConnectionPool::~ConnectionPool() { Stop(); }
@@ -74,7 +75,7 @@ ConnectionPool::Queue& ConnectionPool::AddQueue(WorkClass work_class, size_t max
 void ConnectionPool::Stop() {
   idle_.clear();
   // All are told first, so that their ends overlap.
-  for (Worker& worker : workers_) worker.thread.RequestStop();
+  for (PooledConnection& worker : workers_) worker.thread.RequestStop();
   workers_.clear();
   for (Queue& queue : queues_) queue.waiting.clear();
 }
@@ -91,7 +92,8 @@ void ConnectionPool::Submit(Queue& queue, TransactionKind kind, Transaction::Wor
     return done(absl::UnavailableError("too many calls are waiting for the database"));
   }
   ++queue.unfinished;
-  const auto job = std::make_shared<Job>(Job{queue, kind, std::move(work), std::move(done)});
+  const auto job = std::make_shared<QueuedTransaction>(
+      QueuedTransaction{queue, kind, std::move(work), std::move(done)});
   job->deadline = job->submitted + (queue.work_class == WorkClass::kLong
                                         ? StatementLimit(TransactionKind::kWrite)
                                         : Duration(kAnswerTime));
@@ -99,15 +101,15 @@ void ConnectionPool::Submit(Queue& queue, TransactionKind kind, Transaction::Wor
   Dispatch();
 }
 
-void ConnectionPool::Enqueue(Queue& queue, const JobPtr& job) {
+void ConnectionPool::Enqueue(Queue& queue, const TransactionPtr& job) {
   job->queued = Clock::now();
   queue.waiting.emplace(job->doublings, job);
 }
 
 bool ConnectionPool::MayStart(const Queue& queue) const {
-  for (size_t spared = 1; spared <= Index(queue.work_class); ++spared) {
-    const size_t running = std::reduce(running_.begin() + spared, running_.end());
-    if (running > 0 && running + spared >= workers_.size()) return false;
+  for (size_t reserved = 1; reserved <= Index(queue.work_class); ++reserved) {
+    const size_t running = std::reduce(running_.begin() + reserved, running_.end());
+    if (running > 0 && running + reserved >= workers_.size()) return false;
   }
   return queue.running < queue.max_running;
 }
@@ -133,7 +135,7 @@ void ConnectionPool::Dispatch() {
 
 void ConnectionPool::ExpireWaiting() {
   expiry_due_ = false;
-  std::vector<JobPtr> expired;
+  std::vector<TransactionPtr> expired;
   for (Queue& queue : queues_) {
     std::erase_if(queue.waiting, [&, now = Clock::now()](const auto& entry) {
       if (now >= entry.second->deadline) expired.push_back(entry.second);
@@ -141,7 +143,7 @@ void ConnectionPool::ExpireWaiting() {
     });
   }
   Dispatch();
-  for (const JobPtr& job : expired) {
+  for (const TransactionPtr& job : expired) {
     Finish(job, DatabaseUnavailable(job->doublings > 0
                                         ? "another transaction holds a lock that this call needs"
                                         : "no connection came free in time"));
@@ -150,10 +152,10 @@ void ConnectionPool::ExpireWaiting() {
 
 // Running.
 
-void ConnectionPool::Start(Queue& queue, Worker& worker) {
+void ConnectionPool::Start(Queue& queue, PooledConnection& worker) {
   ++queue.running;
   ++running_.at(Index(queue.work_class));
-  JobPtr next = std::move(queue.waiting.extract(queue.waiting.begin()).mapped());
+  TransactionPtr next = std::move(queue.waiting.extract(queue.waiting.begin()).mapped());
   const Duration lock_timeout = queue.work_class <= WorkClass::kShort
                                     ? kFirstLockTimeout * (1 << next->doublings)
                                     : Duration();
@@ -171,7 +173,8 @@ void ConnectionPool::Start(Queue& queue, Worker& worker) {
   });
 }
 
-void ConnectionPool::OnEnd(Queue& queue, Worker& worker, const JobPtr& job, bool connected) {
+void ConnectionPool::OnEnd(Queue& queue, PooledConnection& worker, const TransactionPtr& job,
+                           bool connected) {
   --queue.running;
   --running_.at(Index(queue.work_class));
   worker.connected = connected;
@@ -181,7 +184,7 @@ void ConnectionPool::OnEnd(Queue& queue, Worker& worker, const JobPtr& job, bool
   const DbFault fault = FaultOf(status);
   const bool blocked =
       fault == DbFault::kLockTimeout && Clock::now() < job->submitted + StatementLimit(job->kind);
-  const bool others_connected = std::ranges::any_of(workers_, &Worker::connected);
+  const bool others_connected = std::ranges::any_of(workers_, &PooledConnection::connected);
   const bool displaced = fault == DbFault::kServerFull && others_connected;
   if (!others_connected) open_none_until_ = {};
   if (blocked) {
@@ -196,7 +199,7 @@ void ConnectionPool::OnEnd(Queue& queue, Worker& worker, const JobPtr& job, bool
   if (!blocked && !displaced) Finish(job, status);
 }
 
-void ConnectionPool::Finish(const JobPtr& job, const absl::Status& status) {
+void ConnectionPool::Finish(const TransactionPtr& job, const absl::Status& status) {
   --job->origin.unfinished;
   // A refusal, such as that of a cycle, is the database at work.
   times_.Observe(!absl::IsUnavailable(status) && !absl::IsInternal(status), job->submitted);
@@ -204,21 +207,21 @@ void ConnectionPool::Finish(const JobPtr& job, const absl::Status& status) {
   if (!job->outcome.in_doubt) {
     for (const Transaction::Effect& effect : job->outcome.effects) effect();
   } else if (!job->outcome.effects.empty()) {
-    Settle(job);
+    AwaitInDoubt(job);
   }
   job->done(status);
 }
 
-void ConnectionPool::Settle(const JobPtr& doubted) {
+void ConnectionPool::AwaitInDoubt(const TransactionPtr& in_doubt) {
   Submit(
-      doubted->origin, TransactionKind::kRead,
-      [lock = doubted->outcome.in_doubt](Transaction& tx) {
+      in_doubt->origin, TransactionKind::kRead,
+      [lock = in_doubt->outcome.in_doubt](Transaction& tx) {
         tx.Query("SELECT pg_advisory_xact_lock($1)", lock);
       },
-      [this, doubted](const absl::Status& status) {
+      [this, in_doubt](const absl::Status& status) {
         if (!status.ok())
-          return loop_.After(milliseconds(250), [this, doubted] { Settle(doubted); });
-        for (const Transaction::Effect& effect : doubted->outcome.effects) effect();
+          return loop_.After(milliseconds(250), [this, in_doubt] { AwaitInDoubt(in_doubt); });
+        for (const Transaction::Effect& effect : in_doubt->outcome.effects) effect();
       });
 }
 

@@ -23,15 +23,16 @@ class Loop;
 enum class WorkClass : uint8_t {
   kUrgent,  // Permission checks, and removals of access.
   kShort,   // A few rows.
-  kBatch,   // Many rows at a time. It waits for locks, since starting again would cost too much.
-  kLong,    // As many rows as the caller asks for. It waits for locks too.
+  kBatch,   // Many rows at a time. Such work waits for locks, since a retry would cost too much.
+  kLong,    // As many rows as the caller asks for. Such work waits for locks too.
 };
 
 // Connections to one database, each on a thread, shared by any number of queues of transactions.
-// Use it from the loop. connection_pool.cc opens with the rules.
+// The pool belongs to the broker's loop. connection_pool.cc opens with the rules.
 class ConnectionPool {
  public:
-  static constexpr size_t kMaxWaiting = 10'000;  // In one queue.
+  // A queue that has this many unfinished transactions refuses more.
+  static constexpr size_t kMaxWaiting = 10'000;
 
   using Done = std::function<void(const absl::Status&)>;
   struct Queue;
@@ -41,14 +42,15 @@ class ConnectionPool {
 
   // The queue uses at most `max_connections` at a time, and lasts as long as the pool.
   Queue& AddQueue(WorkClass work_class, size_t max_connections);
-  // `fence` becomes the last step of each transaction that has effects. Call it before any is run.
+  // Makes `fence` the last step of each transaction that has AfterCommit effects, so that it can
+  // fail the transaction. Call this before any transaction is submitted.
   void SetFence(Transaction::Work fence) { fence_ = std::move(fence); }
-  // As Database::Run.
+  // Database::Run describes this, and is the way to call it.
   void Submit(Queue& queue, TransactionKind kind, Transaction::Work work, Done done);
 
-  // These two are for when the loop has stopped.
+  // Call the next two only after the loop has stopped.
 
-  // Abandons what is under way, drops what waits, and closes the connections.
+  // Abandons the running transactions, drops the waiting ones, and closes the connections.
   void Stop();
   // Runs a write on the calling thread, on a connection of its own.
   absl::Status RunNow(const Transaction::Work& work) const;
@@ -56,21 +58,21 @@ class ConnectionPool {
   const std::string& url() const { return url_; }
 
  private:
-  struct Job;
-  using JobPtr = std::shared_ptr<Job>;
+  struct QueuedTransaction;
+  using TransactionPtr = std::shared_ptr<QueuedTransaction>;
 
-  struct Worker {
+  struct PooledConnection {
     ThreadPool<DbConnection> thread{1};
     bool connected = false;
   };
 
-  void Enqueue(Queue& queue, const JobPtr& job);
+  void Enqueue(Queue& queue, const TransactionPtr& job);
   bool MayStart(const Queue& queue) const;
   void Dispatch();
-  void Start(Queue& queue, Worker& worker);
-  void OnEnd(Queue& queue, Worker& worker, const JobPtr& job, bool connected);
-  void Finish(const JobPtr& job, const absl::Status& status);
-  void Settle(const JobPtr& doubted);
+  void Start(Queue& queue, PooledConnection& worker);
+  void OnEnd(Queue& queue, PooledConnection& worker, const TransactionPtr& job, bool connected);
+  void Finish(const TransactionPtr& job, const absl::Status& status);
+  void AwaitInDoubt(const TransactionPtr& doubted);
   void ExpireWaiting();
 
   const std::string url_;
@@ -79,10 +81,10 @@ class ConnectionPool {
   Transaction::Work fence_;
   std::list<Queue> queues_;
   Queue& lock_retries_;
-  std::list<Worker> workers_;
-  std::deque<Worker*> idle_;  // Those with a connection come last, and are used first.
+  std::list<PooledConnection> workers_;
+  std::deque<PooledConnection*> idle_;  // The open ones come last, and are used first.
   std::array<size_t, static_cast<size_t>(WorkClass::kLong) + 1> running_{};  // By class.
-  Time open_none_until_;  // The server has had no connection to spare.
+  Time open_none_until_;  // Set when the server has had no connection to spare.
   bool expiry_due_ = false;
 };
 

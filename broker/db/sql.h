@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -16,10 +17,10 @@ struct pg_result;
 
 namespace belfry {
 
-// Empty for NULL.
+// A statement's parameter. It is empty for NULL.
 using SqlParam = std::optional<std::string>;
 
-// Text must have no NUL.
+// `text` must contain no NUL byte.
 inline SqlParam ToSql(std::string_view text) { return std::string(text); }
 inline SqlParam ToSql(std::integral auto number) { return std::to_string(number); }
 SqlParam ToSql(absl::Time time);
@@ -29,6 +30,7 @@ SqlParam ToSql(const std::optional<Value>& value) {
   return value ? ToSql(*value) : std::nullopt;
 }
 
+// Adds an element to an array literal that is still open.
 void AppendSqlElement(std::string& array, const SqlParam& element);
 
 template <typename Value>
@@ -42,7 +44,7 @@ inline std::optional<std::string_view> NullIfEmpty(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
-// A statement's result. Views of its text last as long as it, or a copy of it, does.
+// A statement's result. A row, and any view of its text, is valid while the result or a copy lives.
 class Rows {
  public:
   class Row {
@@ -53,7 +55,7 @@ class Rows {
     // NULL reads as empty, 0 and false.
     std::string_view Text(int column) const;
     int64_t Integer(int column) const;
-    std::vector<int64_t> Integers(int column) const;  // Of an array.
+    std::vector<int64_t> Integers(int column) const;  // Reads an array.
     bool Boolean(int column) const { return Text(column) == "t"; }
     absl::Time Moment(int column, absl::Time if_null = absl::InfiniteFuture()) const;
 
@@ -75,7 +77,7 @@ class Rows {
   // How many rows the statement inserted, updated or deleted.
   int64_t affected() const;
 
-  // Of an empty result, the first row is all NULL.
+  // If the result is empty, every column of this row is NULL.
   Row front() const { return {empty() ? nullptr : result_.get(), 0}; }
   Row begin() const { return {result_.get(), 0}; }
   Row end() const { return {result_.get(), size()}; }

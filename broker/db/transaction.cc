@@ -10,7 +10,7 @@ namespace {
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
-// For a statement that has nothing to do. It is how a frozen server is noticed early.
+// BEGIN and ROLLBACK have little to do, so a short limit on them finds a frozen server early.
 constexpr seconds kBeginLimit{3};
 constexpr int kMaxAttempts = 5;
 
@@ -69,9 +69,9 @@ Duration StatementLimit(TransactionKind kind) {
   return seconds(600);
 }
 
-Transaction::Outcome Transaction::Perform(DbConnection& connection, const std::string& url,
-                                          TransactionKind kind, Duration lock_timeout,
-                                          const Work& work) {
+TransactionResult Transaction::Perform(DbConnection& connection, const std::string& url,
+                                       TransactionKind kind, Duration lock_timeout,
+                                       const Work& work) {
   thread_local absl::BitGen random;
   const auto lock = absl::Uniform<int64_t>(random, 0, std::numeric_limits<int64_t>::max());
   for (int attempt = 1;; ++attempt) {

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -12,17 +14,26 @@
 
 namespace belfry {
 
+// A transaction's isolation level, and how long each of its statements may take.
 enum class TransactionKind : uint8_t {
-  kRead,        // One snapshot, and 4 s for a statement.
-  kQuickWrite,  // Read committed, as the next two are, and 4 s.
-  kWrite,       // 30 s, since it may wait for a long one's locks.
-  kLongWrite,   // 10 minutes: its size is the caller's choice.
+  kRead,        // Read-only, on one snapshot, with 4 s.
+  kQuickWrite,  // Read committed, with 4 s.
+  kWrite,       // Read committed, with 30 s, since it may wait for a long write's locks.
+  kLongWrite,   // Read committed, with 10 minutes, since the API's caller chooses its size.
 };
 
 Duration StatementLimit(TransactionKind kind);
 
+struct TransactionResult {
+  absl::Status status;  // DbConnection explains the codes.
+  std::vector<std::function<void()>> effects;
+  // Set if the answer to COMMIT was lost. The transaction holds this advisory lock until it is
+  // over, so taking the lock waits for its end.
+  std::optional<int64_t> in_doubt;
+};
+
 // An open transaction. After its first failure every statement does nothing and gives no rows, and
-// the work's result is discarded. So work need not check as it goes.
+// the work's result is discarded. So the work need not check for errors as it goes.
 //
 // It keeps no state in the session, so it works through PgBouncer's transaction mode. It never runs
 // on a standby, whose data may be old.
@@ -31,19 +42,12 @@ class Transaction {
   using Work = std::function<void(Transaction&)>;
   using Effect = std::function<void()>;
 
-  struct Outcome {
-    absl::Status status;  // With the codes of DbConnection.
-    std::vector<Effect> effects;
-    // Set if the commit's answer was lost. The transaction holds this advisory lock until it is
-    // over, so its end can be waited for.
-    std::optional<int64_t> in_doubt;
-  };
-
   // Runs `work` and commits, on the calling thread, and again if it loses a deadlock. It opens
   // `connection` to `url` if need be. A `lock_timeout` of zero leaves only the statement's limit.
-  static Outcome Perform(DbConnection& connection, const std::string& url, TransactionKind kind,
-                         Duration lock_timeout, const Work& work);
+  static TransactionResult Perform(DbConnection& connection, const std::string& url,
+                                   TransactionKind kind, Duration lock_timeout, const Work& work);
 
+  // Runs one statement, with `params` as its $1, $2 and so on.
   template <typename... Params>
   Rows Query(const char* sql, const Params&... params) {
     return Execute(sql, std::array<SqlParam, sizeof...(Params)>{ToSql(params)...});

@@ -52,11 +52,11 @@ bool ExpectHost(SSL* tls, const std::string& host) {
 }  // namespace
 
 // Until Listen, its steps run on the caller's thread. Asio's own failures are thrown.
-class NatsTunnel::Impl {
+class NatsTunnel::TlsRelay {
  public:
-  ~Impl() { io_.stop(); }
+  ~TlsRelay() { io_.stop(); }
 
-  absl::Status Greet(const NatsOptions::Server& server) {
+  absl::Status Greet(const NatsServer& server) {
     const auto found = tcp::resolver(io_).resolve(server.host, std::to_string(server.port));
     std::vector<tcp::endpoint> addresses(found.begin(), found.end());
     std::shuffle(addresses.begin(), addresses.end(), absl::BitGen());
@@ -115,7 +115,7 @@ class NatsTunnel::Impl {
       error ? tunnel->Close() : next(bytes);
     }
 
-    Impl* tunnel;
+    TlsRelay* tunnel;
     Step next;
   };
 
@@ -180,26 +180,26 @@ class NatsTunnel::Impl {
   std::jthread thread_;
 };
 
-NatsTunnel::NatsTunnel() : impl_(std::make_unique<Impl>()) {}
+NatsTunnel::NatsTunnel() : relay_(std::make_unique<TlsRelay>()) {}
 NatsTunnel::~NatsTunnel() = default;
 
-std::string NatsTunnel::url() const { return impl_->url(); }
-const std::string& NatsTunnel::key() const { return impl_->key(); }
+std::string NatsTunnel::url() const { return relay_->url(); }
+const std::string& NatsTunnel::key() const { return relay_->key(); }
 
 absl::StatusOr<std::unique_ptr<NatsTunnel>> NatsTunnel::Open(const NatsOptions& options,
-                                                             const NatsOptions::Server& server) {
+                                                             const NatsServer& server) {
   try {
     std::unique_ptr<NatsTunnel> tunnel(new NatsTunnel);
-    Impl& impl = *tunnel->impl_;
-    if (absl::Status status = impl.Greet(server); !status.ok()) return status;
-    if (!impl.ServerSays("tls_required")) {
+    TlsRelay& relay = *tunnel->relay_;
+    if (absl::Status status = relay.Greet(server); !status.ok()) return status;
+    if (!relay.ServerSays("tls_required")) {
       if (!server.tls) return nullptr;
-      if (!impl.ServerSays("tls_available")) {
+      if (!relay.ServerSays("tls_available")) {
         return absl::PermissionDeniedError("TLS is wanted, and the server does not offer it");
       }
     }
-    if (absl::Status status = impl.Handshake(options, server.host); !status.ok()) return status;
-    impl.Listen();
+    if (absl::Status status = relay.Handshake(options, server.host); !status.ok()) return status;
+    relay.Listen();
     return tunnel;
   } catch (const boost::system::system_error& error) {
     return absl::UnavailableError(error.code().message());

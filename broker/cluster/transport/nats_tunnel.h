@@ -4,7 +4,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "broker/cluster/transport/nats.h"
+#include "broker/cluster/transport/nats_options.h"
 
 namespace belfry {
 
@@ -13,23 +13,24 @@ namespace belfry {
 // to a loopback port, which takes one connection and carries it to the server on one thread.
 class NatsTunnel {
  public:
-  // Null if neither side wants TLS. PermissionDenied if trying again would not help.
+  // Returns null if neither side wants TLS. Fails with PermissionDenied if trying again would not
+  // help.
   static absl::StatusOr<std::unique_ptr<NatsTunnel>> Open(const NatsOptions& options,
-                                                          const NatsOptions::Server& server);
+                                                          const NatsServer& server);
   ~NatsTunnel();
 
-  // Where the library is to connect.
+  // The address that nats.c is to connect to.
   std::string url() const;
   // The library's CONNECT must contain this, so that no other program on the host can borrow the
   // broker's certificate.
   const std::string& key() const;
 
  private:
-  class Impl;
+  class TlsRelay;
 
   NatsTunnel();
 
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<TlsRelay> relay_;
 };
 
 }  // namespace belfry

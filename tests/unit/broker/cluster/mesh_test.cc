@@ -6,20 +6,15 @@
 #include <random>
 
 #include "tests/support/fake_scheduler.h"
+#include "tests/unit/broker/cluster/fake_transport.h"
 
 namespace belfry {
 namespace {
 
-using Lane = Mesh::Lane;
-
-// A broker that publishes numbers, and confirms a session as Cluster does.
-struct Node final : Mesh::Listener {
-  Node(BrokerId self, FakeScheduler& time)
-      : peer(3 - self),
-        mesh(self,
-             {[this](BrokerId, std::string bytes) { wire.push_back(std::move(bytes)); },
-              [this] { return max_bytes; }},
-             *this, time) {
+// A broker that publishes numbers, and confirms a session as MeshRouting does.
+struct MeshNode final : MeshObserver {
+  MeshNode(BrokerId self, FakeScheduler& time) : peer(3 - self), mesh(self, transport, time) {
+    mesh.SetObserver(*this);
     mesh.SetLeased({1, 2});
   }
 
@@ -27,30 +22,29 @@ struct Node final : Mesh::Listener {
     v1::PeerItem item;
     item.set_call(++published);
     item.mutable_publication()->set_body(std::string(bytes, 'x'));
-    mesh.Send(peer, Lane::kEvents, item);
+    mesh.Send(peer, PeerLane::kEvents, item);
   }
 
   void OnOpened(BrokerId) override {
     v1::PeerItem item;
     item.mutable_confirmed()->set_id(published);
-    mesh.Send(peer, Lane::kControl, item);
+    mesh.Send(peer, PeerLane::kControl, item);
   }
   void OnClosed(BrokerId) override {}
   void OnEventsWaiting() override {}
-  void OnMissed() override { ++notices; }
+  void OnMissed() override { ++gaps; }
   void OnItem(BrokerId, v1::PeerItem& item) override {
     if (item.has_publication()) return received.push_back(item.call());
     excused = item.confirmed().id();
-    mesh.MarkWhole(peer);
+    mesh.MarkSynced(peer);
   }
 
   BrokerId peer;
-  size_t max_bytes = 1 << 20;
-  std::deque<std::string> wire;
+  FakeTransport transport;
   uint64_t published = 0;
   std::vector<uint64_t> received;
   uint64_t excused = 0;  // A gap has followed the peer's events up to this one.
-  int notices = 0;
+  int gaps = 0;
   Mesh mesh;
 };
 
@@ -61,9 +55,10 @@ class MeshTest : public testing::Test {
     Run(1);
   }
 
-  void Deliver(Node& from, Node& to, bool handle = true) {
+  void Deliver(MeshNode& from, MeshNode& to, bool handle = true) {
     time_.Pass();
-    for (const std::string& envelope : std::exchange(from.wire, {})) to.mesh.Receive(envelope);
+    for (const std::string& envelope : std::exchange(from.transport.sent, {}))
+      to.mesh.Receive(envelope);
     while (handle && !to.mesh.HandleEvents([] { return true; })) {
     }
   }
@@ -74,15 +69,15 @@ class MeshTest : public testing::Test {
       b_.mesh.Tick();
       for (int round = 0; round < 5; ++round) {
         time_.Pass();
-        a_is_heard ? Deliver(a_, b_) : a_.wire.clear();
+        a_is_heard ? Deliver(a_, b_) : a_.transport.sent.clear();
         Deliver(b_, a_);
       }
     }
   }
 
   FakeScheduler time_;
-  Node a_{1, time_};
-  Node b_{2, time_};
+  MeshNode a_{1, time_};
+  MeshNode b_{2, time_};
 };
 
 TEST_F(MeshTest, ALostLastMessageIsFoundByTheHeartbeat) {
@@ -100,7 +95,7 @@ TEST_F(MeshTest, LostHeartbeatsAreNoLoss) {
   EXPECT_EQ(b_.mesh.losses(), 0);
 }
 
-TEST_F(MeshTest, PublishersWaitForALivelyPeerOnly) {
+TEST_F(MeshTest, PublishersWaitForAResponsivePeerOnly) {
   for (int i = 0; i < 40; ++i) a_.Publish(100'000);
   for (int tick = 0; tick < 100; ++tick) {
     a_.mesh.Tick();
@@ -120,28 +115,28 @@ TEST_F(MeshTest, APeerThatCannotHearHoldsNobodyBackAndIsToldOfTheLoss) {
   Run(25, /*a_is_heard=*/false);
   EXPECT_FALSE(a_.mesh.congested());
   Run(700, /*a_is_heard=*/false);
-  EXPECT_EQ(b_.notices, 2);
+  EXPECT_EQ(b_.gaps, 2);
 }
 
-TEST_F(MeshTest, OnlyAFarewellSparesTheNotice) {
+TEST_F(MeshTest, OnlyAPeerThatLeavesCausesNoGap) {
   a_.Publish();
-  a_.mesh.SayFarewell();
+  a_.mesh.Leave();
   Deliver(a_, b_);
   b_.mesh.SetLeased({2, 7});
   b_.mesh.SetLeased({2});
   for (int tick = 0; tick < 50; ++tick) b_.mesh.Tick();
   EXPECT_THAT(b_.received, testing::ElementsAre(1));
-  EXPECT_EQ(b_.notices, 1);  // For broker 7.
-  EXPECT_TRUE(b_.mesh.whole());
+  EXPECT_EQ(b_.gaps, 1);  // For broker 7.
+  EXPECT_TRUE(b_.mesh.synced());
 }
 
 TEST_F(MeshTest, WhateverTheNetworkDoesEachEventArrivesInOrderOrIsExcused) {
   std::mt19937 random(8);  // NOLINT(cert-msc51-cpp)
-  a_.max_bytes = 1000;
+  a_.transport.max_bytes = 1000;
   for (int step = 0; step < 20'000; ++step) {
     const bool forward = random() % 2 == 0;
-    Node& from = forward ? a_ : b_;
-    const size_t place = from.wire.empty() ? 0 : random() % from.wire.size();
+    MeshNode& from = forward ? a_ : b_;
+    const size_t place = from.transport.sent.empty() ? 0 : random() % from.transport.sent.size();
     const uint32_t roll = random() % 200;
     if (roll < 80) {
       from.Publish(random() % 3000);
@@ -151,16 +146,16 @@ TEST_F(MeshTest, WhateverTheNetworkDoesEachEventArrivesInOrderOrIsExcused) {
       from.mesh.Tick();
     } else if (roll == 194) {
       for (int tick = 0; tick < 25; ++tick) from.mesh.Tick();
-    } else if (roll < 198 && !from.wire.empty()) {
-      from.wire.erase(from.wire.begin() + static_cast<ptrdiff_t>(place));
-    } else if (!from.wire.empty()) {
-      std::swap(from.wire[place], from.wire.back());
+    } else if (roll < 198 && !from.transport.sent.empty()) {
+      from.transport.sent.erase(from.transport.sent.begin() + static_cast<ptrdiff_t>(place));
+    } else if (!from.transport.sent.empty()) {
+      std::swap(from.transport.sent[place], from.transport.sent.back());
     }
     if (step % 100 != 99) continue;
 
     Run(3);
     for (auto [sender, receiver] : {std::pair(&a_, &b_), std::pair(&b_, &a_)}) {
-      ASSERT_TRUE(receiver->mesh.whole()) << step;
+      ASSERT_TRUE(receiver->mesh.synced()) << step;
       const std::vector<uint64_t>& got = receiver->received;
       ASSERT_EQ(std::ranges::adjacent_find(got, std::greater_equal()), got.end()) << step;
       ASSERT_EQ(got.end() - std::ranges::upper_bound(got, receiver->excused),

@@ -1,18 +1,22 @@
-#include "broker/cluster/transport/nats.h"
+#include "broker/cluster/transport/nats_transport.h"
 
+#include <fmt/format.h>
 #include <nats/nats.h>
 #include <spdlog/spdlog.h>
 
-#include <boost/url/parse.hpp>
-#include <optional>
+#include <atomic>
+#include <condition_variable>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "absl/random/random.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "broker/cluster/transport/nats_tunnel.h"
-#include "common/net/certificate.h"
 #include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/runtime/metrics.h"
 
 namespace belfry {
 namespace {
@@ -23,81 +27,22 @@ constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
 template <typename Type, void (*Destroy)(Type*)>
 using Owned = std::unique_ptr<Type, decltype([](Type* owned) { Destroy(owned); })>;
 
-std::optional<NatsOptions::Server> ReadServer(const std::string& text) {
-  const auto url = boost::urls::parse_uri(text);
-  if (!url || url->host().empty() || url->path().size() > 1 || url->has_query() ||
-      url->has_fragment() || (url->has_port() && url->port_number() == 0)) {
-    return std::nullopt;
-  }
-  const std::string scheme = absl::AsciiStrToLower(std::string(url->scheme()));
-  if (scheme != "nats" && scheme != "tls") return std::nullopt;
-  const uint16_t port = url->has_port() ? url->port_number() : 4222;
-  return NatsOptions::Server{fmt::format("{}://{}:{}", scheme, url->host(), port),
-                             url->host_address(),
-                             port,
-                             scheme == "tls",
-                             url->user(),
-                             url->password()};
-}
+// No topic appears in a subject, and no two installations have a broker in common.
+std::string SubjectOf(BrokerId broker) { return fmt::format("belfry.{:016x}", broker); }
 
-struct Creds {
-  std::string jwt;
-  std::string seed;
+struct NatsMessage {
+  std::string subject;
+  std::string bytes;
 };
-
-// The library's own reader fails on a file with CRLF.
-absl::StatusOr<Creds> ReadCreds(const std::string& path) {
-  const absl::StatusOr<std::string> text = ReadTextFile(path);
-  if (!text.ok()) return text.status();
-  Creds creds;
-  for (const absl::string_view word : absl::StrSplit(*text, absl::ByAnyChar(" \t\r\n"))) {
-    if (absl::StartsWith(word, "eyJ")) creds.jwt = std::string(word);
-    if (absl::StartsWith(word, "SU")) creds.seed = std::string(word);
-  }
-  if (!creds.jwt.empty() && !creds.seed.empty()) return creds;
-  return absl::InvalidArgumentError(Quoted(path) + " does not have a user's JWT and seed");
-}
-
-}  // namespace
-
-NatsOptions NatsOptions::From(Settings& settings) {
-  NatsOptions options{{},
-                      settings.Text("NATS_CREDS_FILE"),
-                      settings.Text("NATS_CA_FILE"),
-                      settings.Text("NATS_CERT_FILE"),
-                      settings.Text("NATS_KEY_FILE")};
-  for (const char* name : {"NATS_CREDS_FILE", "NATS_CA_FILE", "NATS_CERT_FILE"}) {
-    settings.Require("NATS_URL", name);
-  }
-  const bool tls =
-      Certificate::From(settings, {"NATS_CERT_FILE", "NATS_KEY_FILE", "NATS_CA_FILE"}) != nullptr;
-  if (!options.creds_file.empty()) {
-    const absl::Status readable = ReadCreds(options.creds_file).status();
-    if (!readable.ok()) settings.Reject("NATS_CREDS_FILE", Std(readable.message()));
-  }
-  for (const std::string& text : settings.List("NATS_URL")) {
-    std::optional<Server> server = ReadServer(text);
-    if (!server) {
-      settings.Reject("NATS_URL",
-                      "must be a list such as nats://user:password@host:4222, or tls://, with "
-                      "reserved characters percent-encoded");
-      break;
-    }
-    server->tls |= tls;
-    options.servers.push_back(*std::move(server));
-  }
-  return options;
-}
 
 // One connection to one server. The library's own reconnecting is off: this way each attempt reads
 // the files afresh, and no callback can outlive its object.
-class Nats::Connection {
+class NatsConnection {
  public:
   // PermissionDenied if trying again would not help.
-  absl::Status Open(const NatsOptions& from, const NatsOptions::Server& server,
-                    const std::string& subject) {
+  absl::Status Open(const NatsOptions& from, const NatsServer& server, const std::string& subject) {
     if (!from.creds_file.empty()) {
-      absl::StatusOr<Creds> creds = ReadCreds(from.creds_file);
+      absl::StatusOr<NatsCreds> creds = NatsCreds::Read(from.creds_file);
       if (!creds.ok()) return absl::UnavailableError(creds.status().message());
       creds_ = *std::move(creds);
     }
@@ -147,7 +92,7 @@ class Nats::Connection {
   bool open() const { return status_ == NATS_OK && !natsConnection_IsClosed(connection_.get()); }
   size_t max_message_bytes() const { return natsConnection_GetMaxPayload(connection_.get()); }
 
-  void Send(const Message& message) {
+  void Send(const NatsMessage& message) {
     Try(natsConnection_Publish, connection_.get(), message.subject.c_str(), message.bytes.data(),
         static_cast<int>(message.bytes.size()));
   }
@@ -173,13 +118,13 @@ class Nats::Connection {
     if (status_ == NATS_OK) status_ = call(arguments...);
   }
 
-  static absl::Status Failure(const NatsOptions::Server& server, absl::StatusCode code,
-                              std::string_view why, std::string_view advice = "") {
+  static absl::Status Failure(const NatsServer& server, absl::StatusCode code, std::string_view why,
+                              std::string_view advice = "") {
     return {code,
             fmt::format("cannot connect to NATS at {}: {}{}", server.address, Quoted(why), advice)};
   }
 
-  void SetCredentials(natsOptions* options, const NatsOptions::Server& server) {
+  void SetCredentials(natsOptions* options, const NatsServer& server) {
     if (!server.password.empty()) {
       Try(natsOptions_SetUserInfo, options, server.user.c_str(), server.password.c_str());
     } else if (!server.user.empty()) {
@@ -192,13 +137,13 @@ class Nats::Connection {
 
   // These two are called only within Open. The library frees what they give it.
   static natsStatus GiveJwt(char** jwt, char**, void* creds) {
-    *jwt = strdup(static_cast<Creds*>(creds)->jwt.c_str());
+    *jwt = strdup(static_cast<NatsCreds*>(creds)->jwt.c_str());
     return NATS_OK;
   }
 
   static natsStatus Sign(char**, unsigned char** signature, int* size, const char* nonce,
                          void* creds) {
-    return nats_Sign(static_cast<Creds*>(creds)->seed.c_str(), nonce, signature, size);
+    return nats_Sign(static_cast<NatsCreds*>(creds)->seed.c_str(), nonce, signature, size);
   }
 
   static void OnError(natsConnection*, natsSubscription*, natsStatus status, void*) {
@@ -209,19 +154,54 @@ class Nats::Connection {
   }
 
   natsStatus status_ = NATS_OK;
-  Creds creds_;
+  NatsCreds creds_;
   std::unique_ptr<NatsTunnel> tunnel_;  // Null without TLS.
   Owned<natsConnection, natsConnection_Destroy> connection_;
   Owned<natsSubscription, natsSubscription_Destroy> subscription_;
 };
 
-void Nats::Start(std::string subject, Hooks hooks) {
-  subject_ = std::move(subject);
-  hooks_ = std::move(hooks);
+// One thread connects and sends. Each connection has a second thread, which receives.
+class NatsTransport final : public Transport {
+ public:
+  explicit NatsTransport(NatsOptions options) : options_(std::move(options)) {}
+
+  std::string_view name() const override { return "NATS"; }
+  const TransportTuning& tuning() const override { return kNatsTuning; }
+
+  void Start(BrokerId self, MessageReceiver receiver) override;
+  void Stop() override { thread_ = {}; }
+
+  void Send(BrokerId to, std::string message) override;
+  bool connected() const override { return connected_; }
+  size_t max_message_bytes() const override { return max_message_bytes_; }
+
+ private:
+  void Run(const std::stop_token& stop);
+  void Serve(NatsConnection& connection, const std::stop_token& stop);
+  // Returns the messages that are to be sent. If there are none, it first waits up to kPause.
+  std::vector<NatsMessage> Take(const std::stop_token& stop);
+
+  const NatsOptions options_;
+  std::string subject_;
+  MessageReceiver receiver_;
+  std::atomic<bool> connected_ = false;
+  std::atomic<size_t> max_message_bytes_ = size_t{1} << 20;
+
+  std::mutex mutex_;  // Guards the two below.
+  std::vector<NatsMessage> waiting_;
+  size_t waiting_bytes_ = 0;
+  std::condition_variable_any wake_;
+  std::jthread thread_;
+};
+
+void NatsTransport::Start(BrokerId self, MessageReceiver receiver) {
+  subject_ = SubjectOf(self);
+  receiver_ = std::move(receiver);
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
 }
 
-void Nats::Send(std::string subject, std::string message) {
+void NatsTransport::Send(BrokerId to, std::string message) {
+  std::string subject = SubjectOf(to);
   {
     const std::scoped_lock lock(mutex_);
     if (!connected_ || waiting_bytes_ > kMaxWaitingBytes) return;
@@ -231,13 +211,13 @@ void Nats::Send(std::string subject, std::string message) {
   wake_.notify_one();
 }
 
-void Nats::Run(const std::stop_token& stop) {
+void NatsTransport::Run(const std::stop_token& stop) {
   const auto& servers = options_.servers;
   std::vector<absl::Status> failures(servers.size());
   bool has_connected = false;
   for (size_t turn = absl::Uniform<uint32_t>(absl::BitGen()); !stop.stop_requested(); ++turn) {
-    const NatsOptions::Server& server = servers[turn % servers.size()];
-    Connection connection;
+    const NatsServer& server = servers[turn % servers.size()];
+    NatsConnection connection;
     const absl::Status status = connection.Open(options_, server, subject_);
     const bool news = std::exchange(failures[turn % servers.size()], status) != status;
     if (status.ok()) {
@@ -246,7 +226,7 @@ void Nats::Run(const std::stop_token& stop) {
       Serve(connection, stop);
       if (!stop.stop_requested()) spdlog::warn("lost the connection to NATS at {}", server.address);
     } else if (!has_connected && absl::IsPermissionDenied(status)) {
-      return hooks_.refused(SettingError("NATS_URL", Std(status.message())));
+      return receiver_.refused(SettingError("NATS_URL", Std(status.message())));
     } else {
       if (news) spdlog::warn("{}", Std(status.message()));
       Take(stop);
@@ -254,24 +234,33 @@ void Nats::Run(const std::stop_token& stop) {
   }
 }
 
-void Nats::Serve(Connection& connection, const std::stop_token& stop) {
-  const std::jthread reader([&] { connection.Read(hooks_.receive); });
+void NatsTransport::Serve(NatsConnection& connection, const std::stop_token& stop) {
+  const std::jthread reader([&] { connection.Read(receiver_.receive); });
   max_message_bytes_ = connection.max_message_bytes();
   connected_ = true;
   for (bool last = false; !last && connection.open();) {
     last = stop.stop_requested();
-    for (const Message& message : Take(stop)) connection.Send(message);
+    for (const NatsMessage& message : Take(stop)) connection.Send(message);
     if (last) connection.Flush();
   }
   connected_ = false;
   connection.Close();
 }
 
-std::vector<Nats::Message> Nats::Take(const std::stop_token& stop) {
+std::vector<NatsMessage> NatsTransport::Take(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   wake_.wait_for(lock, stop, kPause, [this] { return !waiting_.empty(); });
   waiting_bytes_ = 0;
   return std::exchange(waiting_, {});
+}
+
+}  // namespace
+
+std::unique_ptr<Transport> NewNatsTransport(NatsOptions options, Metrics& metrics) {
+  auto transport = std::make_unique<NatsTransport>(std::move(options));
+  metrics.AddReading("belfry_broker_nats_connected", "1 while it has a connection to NATS.",
+                     [nats = transport.get()] { return nats->connected() ? 1 : 0; });
+  return transport;
 }
 
 }  // namespace belfry
