@@ -2,16 +2,14 @@
 //
 // 1. A broker takes a lease only when no rival, a broker on other terms, has a live one. Until then
 //    it is not ready.
-// 2. The holder renews every second, or five times in a shorter lease. It counts the lease from
-// when
-//    it asked, less a margin, so the lease ends sooner by its own clock than by the database's.
+// 2. The holder renews every second, or five times in a shorter lease. It counts the lease from the
+//    time it asked, less a margin, so the lease ends sooner by its clock than by the database's.
 // 3. An outage of the database does not lose the lease, which only runs out until it is renewed.
-// 4. Each renewal first checks that the database has not been rewound by a restore or a failover.
-// If
-//    it has, or the lease's row is gone, the lease is lost and is taken again from the start.
+// 4. Each renewal first checks that no restore or failover has rewound the database. If one has, or
+//    the lease's row is gone, the lease is lost and is taken again from the start.
 // 5. A broker that has lost its lease and then finds a rival has been taken over, and stops.
-// 6. A rival's lease may look expired while the rival still counts on it: after a rewind, and after
-//    an outage. So a broker that has seen either waits the length of a lease before it tries again.
+// 6. After a rewind or an outage, a rival's lease may look expired while the rival still counts on
+//    it. So a broker that has seen either waits the length of a lease before it tries again.
 
 #include "broker/cluster/lease.h"
 
