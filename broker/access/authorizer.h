@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -11,6 +10,7 @@
 
 namespace belfry {
 
+// May this user read or write this resource?
 struct Question {
   std::string user;
   std::string resource;
@@ -27,7 +27,7 @@ struct Permission {
   absl::Time read_until = absl::InfinitePast();
   absl::Time write_until = absl::InfinitePast();
   bool missing = false;  // There is no such resource.
-  // While these facts stand, the user has at least this permission.
+  // While these facts hold, the user has at least this permission.
   std::vector<Fact> basis;
   absl::Status failure;  // If this question went unanswered, though others in its batch did not.
   // It went unanswered because it would have held up its batch. Ask again with Question::slow.

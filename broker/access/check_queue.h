@@ -9,15 +9,15 @@
 
 namespace belfry {
 
-// The permits that wait to be checked. Rechecks get every second turn, so a crowd that reconnects
-// cannot hold up a revocation, nor the reverse. Those turns go round the changes, so a revoke does
-// not wait behind a recheck of everything. The other turns go round the users, so a flood from one
-// of them delays the rest by one check each.
+// The permits that wait to be checked, in a fair order. Rechecks after a change alternate with
+// checks that a caller waits for, so a crowd that reconnects cannot hold up a revocation, nor the
+// reverse. Among rechecks, changes take turns, so a revoke does not wait behind a recheck of
+// everything. Among the other checks, users take turns.
 class CheckQueue {
  public:
   // For a caller who waits. Does nothing if the permit is queued already, or has been asked about.
   void Push(const std::shared_ptr<Permit>& permit);
-  // For the round of a change. Does nothing if the permit has been asked about.
+  // For the rechecks that a change has caused. Does nothing if the permit has been asked about.
   void PushRecheck(const std::shared_ptr<Permit>& permit, uint64_t round);
 
   // Null if there is none.

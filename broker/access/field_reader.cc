@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "common/base/clock.h"
 #include "common/base/invalid_field.h"
 #include "common/base/json.h"
 
@@ -12,10 +13,10 @@ std::string FieldReader::User(std::string_view field, std::string_view text) {
   return CanonicalId(text);
 }
 
-std::string FieldReader::Resource(std::string_view field, std::string_view text) {
+std::string ResourceFieldReader::Resource(std::string_view field, std::string_view text) {
   const absl::StatusOr<Topic> topic = rules_.Parse(text);
   if (!topic.ok()) {
-    status_.Update(InvalidField(field, topic.status()));
+    Reject(field, Std(topic.status().message()));
   } else if (topic->gate() != Gate::kResource) {
     Reject(field, Quoted(text) + " is not behind the resource gate");
   }

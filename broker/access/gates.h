@@ -12,21 +12,22 @@ namespace belfry {
 // The refusal that means "not refused".
 inline constexpr v1::Refusal kAllowed = v1::REFUSAL_UNSPECIFIED;
 
+// A gate's answer.
 struct Verdict {
   v1::Refusal refusal = kAllowed;  // What the client is told.
-  std::string_view reason;         // The true one, for the audit log.
+  std::string_view reason;         // The exact cause, for the audit log only.
 
   bool allowed() const { return refusal == kAllowed; }
 };
 
-// Whether the two below need the permit of `who` for `topic`. If not, pass null.
+// Whether MaySubscribe and MayPublish need the permit of `who` for `topic`. If not, pass them null.
 inline bool NeedsPermit(const v1::Principal& who, const Topic& topic) {
   return topic.gate() == Gate::kResource && !IsGuest(who);
 }
 
 Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit* permit);
 
-// Given that `who` holds `topic`.
+// The caller must have checked that `who` is subscribed to `topic`.
 Verdict MayPublish(const v1::Principal& who, const Topic& topic, const Permit* permit);
 
 // The `reason` of rt.revoked, for a topic that was held and is now refused.

@@ -144,9 +144,9 @@ Granted PutGrant(Transaction& tx, const Grant& grant) {
       RETURNING xmax = 0 AS inserted)",
                                 grant.resource, grant.subject, grant.role, grant.can_write,
                                 NullIfEmpty(grant.granter), grant.expires_at);
-  granted.news = !written.empty();
+  granted.is_new = !written.empty();
   granted.edit.additive = written.front().Boolean(0);
-  if (!granted.news) {
+  if (!granted.is_new) {
     tx.Query(R"(
         UPDATE belfry.grants SET granter = $3
         WHERE resource = $1 AND subject = $2 AND granter IS DISTINCT FROM $3)",

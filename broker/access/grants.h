@@ -2,16 +2,15 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "absl/time/time.h"
 #include "broker/access/fact.h"
 #include "broker/db/transaction.h"
 
+namespace belfry {
+
 // Changes to the stored resources, grants and groups. Each may be made twice, and returns the fact
 // to announce once it has committed. Names must be canonical, and an empty one stands for none.
-
-namespace belfry {
 
 // How many resources a chain of parents may have, and how many groups a chain of groups. A check's
 // time and a permit's memory grow with it. Longer chains that are stored already go on working.
@@ -35,6 +34,7 @@ struct Grant {
   std::optional<absl::Time> expires_at;
 };
 
+// What one of these functions has changed.
 struct Edit {
   Fact fact;
   bool additive = false;  // It cannot have taken any access away.
@@ -42,8 +42,8 @@ struct Edit {
 
 struct Granted {
   Edit edit;
-  Resource resource;  // As it was at that moment.
-  bool news = false;  // The subject did not have this very grant already.
+  Resource resource;    // As it was at that moment.
+  bool is_new = false;  // The subject did not have this very grant already.
 };
 
 // These fail with NotFound if the parent or the resource is missing, and with FailedPrecondition if
@@ -55,7 +55,7 @@ Edit AddMember(Transaction& tx, const std::string& group, const std::string& mem
 Edit DeleteResource(Transaction& tx, const std::string& resource);
 Edit DeleteGrant(Transaction& tx, const std::string& resource, const std::string& subject);
 Edit RemoveMember(Transaction& tx, const std::string& group, const std::string& member);
-// Every grant and membership of a user, and their name as owner and as granter.
+// Deletes every grant and membership of a user, and their name as owner and as granter.
 Edit EraseAccess(Transaction& tx, const std::string& user);
 
 }  // namespace belfry

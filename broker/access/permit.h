@@ -8,22 +8,25 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "broker/access/authorizer.h"
 #include "common/base/clock.h"
 
 namespace belfry {
 
-// What one user may do with one resource, as last heard. All of that user's subscriptions to it,
-// and requests for it, share one. Permits keeps it true.
+// What one user may do with one resource, by the authorizer's latest answer. All of that user's
+// subscriptions to the resource, and requests for it, share one permit. Permits keeps it up to
+// date.
 class Permit : public std::enable_shared_from_this<Permit> {
  public:
-  // What a caller is asking about. It shares a check that began before it asked only if that ends
-  // in a yes, since a no may have been overtaken by a grant.
+  // What a caller is asking about, which decides whether a check that began earlier can answer it.
+  // A no from such a check never does, since a grant may have come in between.
   enum class Need : uint8_t {
-    kRead,
-    kWrite,
-    kFresh,    // Shares nothing that has begun.
-    kRenewal,  // Likewise, and live subscriptions depend on the answer.
+    kRead,     // An earlier check will do if it allows reading.
+    kWrite,    // An earlier check will do if it allows writing.
+    kFresh,    // No earlier check will do.
+    kRenewal,  // As kFresh. If an application's authorizer fails, the subscriptions are suspended.
   };
 
   Permit(std::string_view user, std::string_view resource) : user_(user), resource_(resource) {}
@@ -45,7 +48,7 @@ class Permit : public std::enable_shared_from_this<Permit> {
 
   enum class Stage : uint8_t { kIdle, kQueuedForRound, kQueuedForCaller, kAsked };
 
-  struct Waiter {
+  struct Asker {
     std::function<void(const absl::Status&)> done;
     Need need;
     Time deadline;
@@ -59,12 +62,12 @@ class Permit : public std::enable_shared_from_this<Permit> {
   bool known_ = false;
   bool read_ = false;
   bool write_ = false;
-  bool expiring_ = false;  // Its basis has Fact::NothingLonger.
+  bool expiring_ = false;  // Its basis has Fact::NoLaterExpiry.
   bool slow_ = false;      // Its checks are made apart from the others.
   Stage stage_ = Stage::kIdle;
   absl::InlinedVector<uint64_t, 2> rounds_;  // The rechecks that wait for it, oldest first.
   absl::Time due_ = absl::InfiniteFuture();
-  std::vector<Waiter> waiters_;
+  std::vector<Asker> askers_;
 };
 
 }  // namespace belfry

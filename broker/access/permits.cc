@@ -1,12 +1,12 @@
 // The rules:
 //
 // 1. A permit has one check under way at most. Whoever asks while it is queued shares it.
-// 2. An answer comes with the facts that it rests on. Announcing a change opens a round, which
-//    checks again just the permits that rest on what has changed. They go on delivering meanwhile,
-//    so somebody who has another path notices nothing. A round waits for no other round.
-// 3. An answer that rests on something which changed during its check is overtaken, and the check
+// 2. An answer comes with the facts that it depends on. Announcing a change opens a round, which
+//    checks again just the permits that depend on what has changed. They go on delivering
+//    meanwhile, so somebody who has another path notices nothing. A round waits for no other round.
+// 3. An answer that depends on something which changed during its check is overtaken, and the check
 //    is made again. Such an answer is used only if the rounds of those changes still wait for the
-//    permit. Otherwise the permit comes to rest on the answer's facts too, so that the next such
+//    permit. Otherwise the permit comes to depend on the answer's facts too, so that the next such
 //    rounds do wait for it, and it cannot starve.
 // 4. A permit that a round waits for, and that cannot be checked, is no longer known.
 // 5. A second before a permission expires it is checked again, and from then on after any change.
@@ -16,8 +16,10 @@
 
 #include <spdlog/spdlog.h>
 #include <algorithm>
+#include <chrono>
 #include <limits>
 
+#include "common/base/text.h"
 #include "common/protocol/link_terms.h"
 
 namespace belfry {
@@ -57,63 +59,64 @@ Permits::Handle Permits::For(std::string_view user, std::string_view resource) {
 
 void Permits::Ask(const Handle& permit, Permit::Need need,
                   std::function<void(const absl::Status&)> done) {
-  permit->waiters_.push_back({std::move(done), need, scheduler_.now().steady + kAnswerTime});
-  permit->waiters_.back().late = permit->stage_ == Permit::Stage::kAsked;
+  permit->askers_.push_back({std::move(done), need, scheduler_.now().steady + kAnswerTime});
+  permit->askers_.back().late = permit->stage_ == Permit::Stage::kAsked;
   QueueFor(*permit).Push(permit);
-  PumpSoon();
+  StartBatchesSoon();
 }
 
 void Permits::Enqueue(const Handle& permit) {
-  if (permit->rounds_.empty() && permit->waiters_.empty()) return;
-  if (!permit->waiters_.empty()) QueueFor(*permit).Push(permit);
+  if (permit->rounds_.empty() && permit->askers_.empty()) return;
+  if (!permit->askers_.empty()) QueueFor(*permit).Push(permit);
   for (const uint64_t round : permit->rounds_) QueueFor(*permit).PushRecheck(permit, round);
-  PumpSoon();
+  StartBatchesSoon();
 }
 
 // Whatever else the current callback asks goes into the same batch.
-void Permits::PumpSoon() {
-  if (std::exchange(pump_due_, true)) return;
+void Permits::StartBatchesSoon() {
+  if (std::exchange(start_due_, true)) return;
   scheduler_.After({}, [this] {
-    pump_due_ = false;
-    Pump();
+    start_due_ = false;
+    StartBatches();
   });
 }
 
-void Permits::Pump() {
+void Permits::StartBatches() {
   for (const bool slow : {false, true}) {
     const size_t limit = slow ? 1 : Authorizer::kMaxCalls;
-    while (std::cmp_less(std::ranges::count(flights_, slow, &Flight::slow), limit) &&
-           Launch(slow)) {
+    while (std::cmp_less(std::ranges::count(batches_, slow, &CheckBatch::slow), limit) &&
+           StartBatch(slow)) {
     }
   }
 }
 
-bool Permits::Launch(bool slow) {
+bool Permits::StartBatch(bool slow) {
   const Time now = scheduler_.now().steady;
-  Flight flight{.start = now, .slow = slow, .blind = blind_};
+  CheckBatch batch{.start = now, .slow = slow, .suspended = suspended_};
   std::vector<Question> questions;
   while (questions.size() < (slow ? Authorizer::kMaxSlowBatch : Authorizer::kMaxBatch)) {
     Handle permit = (slow ? slow_queue_ : queue_).Pop();
     if (!permit) break;
     Notify(*permit, absl::UnavailableError("too many checks are waiting"),
-           [&](const Permit::Waiter& waiter) { return now >= waiter.deadline; });
-    if (permit->rounds_.empty() && permit->waiters_.empty()) continue;
+           [&](const Permit::Asker& asker) { return now >= asker.deadline; });
+    if (permit->rounds_.empty() && permit->askers_.empty()) continue;
     permit->stage_ = Permit::Stage::kAsked;
-    for (Permit::Waiter& waiter : permit->waiters_) waiter.late = false;
+    for (Permit::Asker& asker : permit->askers_) asker.late = false;
     questions.push_back({permit->user(), permit->resource(), slow});
-    flight.permits.push_back(std::move(permit));
+    batch.permits.push_back(std::move(permit));
   }
   if (questions.empty()) return false;
-  const auto place = flights_.insert(flights_.end(), std::move(flight));
-  const Authorizer::Done land = std::bind_front(&Permits::Land, this, place);
-  blind_ ? land(std::vector<Permission>()) : authorizer_.Check(std::move(questions), land);
+  const auto place = batches_.insert(batches_.end(), std::move(batch));
+  const Authorizer::Done on_answers = std::bind_front(&Permits::OnAnswers, this, place);
+  suspended_ ? on_answers(std::vector<Permission>())
+             : authorizer_.Check(std::move(questions), on_answers);
   return true;
 }
 
-void Permits::Land(std::list<Flight>::iterator place,
-                   absl::StatusOr<std::vector<Permission>> answers) {
+void Permits::OnAnswers(std::list<CheckBatch>::iterator place,
+                        absl::StatusOr<std::vector<Permission>> answers) {
   const Time now = scheduler_.now().steady;
-  if (place->blind) answers = absl::UnavailableError("this broker's lease has run out");
+  if (place->suspended) answers = absl::UnavailableError("this broker's lease has run out");
   if (std::exchange(failing_, !answers.ok()) != !answers.ok()) {
     answers.ok() ? spdlog::info("permissions can be checked again")
                  : spdlog::warn("cannot check permissions: {}", Std(answers.status().message()));
@@ -132,59 +135,59 @@ void Permits::Land(std::list<Flight>::iterator place,
       Fail(permit, answers.status());
     }
   }
-  flights_.erase(place);
-  PumpSoon();
+  batches_.erase(place);
+  StartBatchesSoon();
 }
 
-void Permits::Receive(const Handle& permit, Permission permission, const Flight& flight) {
+void Permits::Receive(const Handle& permit, Permission permission, const CheckBatch& batch) {
   if (permission.needs_slow_check) {
     permit->slow_ = true;
     return;
   }
   const absl::Time now = scheduler_.now().wall;
   const bool expiring = NextEnd(permission, now) - now <= kExpiryLead;
-  if (expiring) permission.basis.push_back(Fact::NothingLonger());
+  if (expiring) permission.basis.push_back(Fact::NoLaterExpiry());
   for (const std::string_view user : {std::string_view(permit->user()), {}}) {
     permission.basis.push_back(Fact::Scope(user, permit->resource()));
     permission.basis.push_back(Fact::Scope(user, {}));
   }
   absl::btree_set<uint64_t> overtaken_by;
   for (const Fact& fact : permission.basis) {
-    const auto changed = flight.changes.find(fact.key);
-    if (changed == flight.changes.end()) continue;
+    const auto changed = batch.changes.find(fact.key);
+    if (changed == batch.changes.end()) continue;
     for (const auto& [version, round] : changed->second) {
       if (version != fact.version) overtaken_by.insert(round);
     }
   }
   if (!std::ranges::includes(permit->rounds_, overtaken_by)) {
-    return RestOn(*permit, permission.basis);
+    return DependOn(*permit, permission.basis);
   }
 
   const std::string_view reason = permission.missing ? "no_such_resource" : "no_read";
   permit->expiring_ = expiring;
   Accept(*permit, std::move(permission), /*known=*/true, reason);
   LeaveRounds(*permit, /*except=*/overtaken_by);
-  Notify(*permit, absl::OkStatus(), [&](const Permit::Waiter& waiter) {
-    return !waiter.late || (waiter.need == Permit::Need::kRead && permit->read()) ||
-           (waiter.need == Permit::Need::kWrite && permit->write());
+  Notify(*permit, absl::OkStatus(), [&](const Permit::Asker& asker) {
+    return !asker.late || (asker.need == Permit::Need::kRead && permit->read()) ||
+           (asker.need == Permit::Need::kWrite && permit->write());
   });
 }
 
 void Permits::Fail(const Handle& permit, const absl::Status& status) {
   const bool renewing =
       !authorizer_.changes_are_seen() &&
-      std::ranges::count(permit->waiters_, Permit::Need::kRenewal, &Permit::Waiter::need) > 0;
+      std::ranges::count(permit->askers_, Permit::Need::kRenewal, &Permit::Asker::need) > 0;
   if (!permit->rounds_.empty() || renewing) Accept(*permit, {}, /*known=*/false, "unavailable");
   LeaveRounds(*permit);
-  Notify(*permit, status, [](const Permit::Waiter&) { return true; });
+  Notify(*permit, status, [](const Permit::Asker&) { return true; });
 }
 
 void Permits::Notify(Permit& permit, const absl::Status& status, auto satisfied) {
-  std::vector<Permit::Waiter> leaving;
-  for (Permit::Waiter& waiter : std::exchange(permit.waiters_, {})) {
-    (satisfied(waiter) ? leaving : permit.waiters_).push_back(std::move(waiter));
+  std::vector<Permit::Asker> leaving;
+  for (Permit::Asker& asker : std::exchange(permit.askers_, {})) {
+    (satisfied(asker) ? leaving : permit.askers_).push_back(std::move(asker));
   }
-  for (const Permit::Waiter& waiter : leaving) waiter.done(status);
+  for (const Permit::Asker& asker : leaving) asker.done(status);
 }
 
 // What a permit says.
@@ -195,7 +198,7 @@ void Permits::Accept(Permit& permit, Permission permission, bool known, std::str
   if (!std::ranges::equal(permission.basis, permit.permission_.basis, same)) {
     Forget(permit);
     permit.permission_.basis.reserve(permission.basis.size());
-    RestOn(permit, permission.basis);
+    DependOn(permit, permission.basis);
   }
   permission.basis = std::move(permit.permission_.basis);
   permit.permission_ = std::move(permission);
@@ -212,13 +215,13 @@ void Permits::Evaluate(Permit& permit, std::string_view reason) {
   if (!permit.read_ && !permit.write_) Forget(permit);
   const absl::Time end = NextEnd(permit.permission_, now);
   SetDue(permit, permit.expiring_ ? end : end - kExpiryLead);
-  Arm();
+  SetTimer();
   if (could_read && !permit.read_) on_lost_(permit);
 }
 
-void Permits::RestOn(Permit& permit, const std::vector<Fact>& facts) {
+void Permits::DependOn(Permit& permit, const std::vector<Fact>& facts) {
   for (const Fact& fact : facts) {
-    if (resting_.emplace(fact.key, fact.version, &permit).second) {
+    if (dependents_.emplace(fact.key, fact.version, &permit).second) {
       permit.permission_.basis.push_back(fact);
     }
   }
@@ -226,7 +229,7 @@ void Permits::RestOn(Permit& permit, const std::vector<Fact>& facts) {
 
 void Permits::Forget(Permit& permit) {
   for (const auto [key, version] : std::exchange(permit.permission_.basis, {})) {
-    resting_.erase({key, version, &permit});
+    dependents_.erase({key, version, &permit});
   }
   SetDue(permit, absl::InfiniteFuture());
 }
@@ -235,16 +238,16 @@ void Permits::Forget(Permit& permit) {
 
 void Permits::Recheck(std::vector<Fact> changes, std::function<void()> done) {
   const uint64_t round = OpenRound(std::move(done));
-  if (!changes.empty()) changes.push_back(Fact::NothingLonger().Gone());
+  if (!changes.empty()) changes.push_back(Fact::NoLaterExpiry().Gone());
   for (const auto [key, version] : changes) {
-    for (Flight& flight : flights_) flight.changes[key].emplace_back(version, round);
-    for (auto next = resting_.lower_bound({key, 0, nullptr}); next != resting_.end();) {
+    for (CheckBatch& batch : batches_) batch.changes[key].emplace_back(version, round);
+    for (auto next = dependents_.lower_bound({key, 0, nullptr}); next != dependents_.end();) {
       const auto [found_key, found_version, permit] = *next++;
       if (found_key != key) break;
       if (found_version == version) {
-        // Skips, at one stroke, all that rest on the fact as it still stands.
+        // Skips, at one stroke, all that depend on the fact as it still stands.
         if (version == std::numeric_limits<uint64_t>::max()) break;
-        next = resting_.lower_bound({key, version + 1, nullptr});
+        next = dependents_.lower_bound({key, version + 1, nullptr});
       } else {
         JoinRound(permit->shared_from_this(), round);
       }
@@ -253,21 +256,21 @@ void Permits::Recheck(std::vector<Fact> changes, std::function<void()> done) {
   CountDown(round);
 }
 
-void Permits::Void(std::string_view user, std::string_view resource) {
+void Permits::Invalidate(std::string_view user, std::string_view resource) {
   const auto found = permits_.find({user, resource});
   if (found == permits_.end()) return;
   const auto [key, version] = Fact::Scope(user, resource).Gone();
-  for (Flight& flight : flights_) flight.changes[key].emplace_back(version, kNoRound);
+  for (CheckBatch& batch : batches_) batch.changes[key].emplace_back(version, kNoRound);
   Permit& permit = *found->second;
   permit.read_ = false;
   Accept(permit, {}, /*known=*/true, "authz_changed");
   LeaveRounds(permit);
 }
 
-void Permits::SetBlind(bool blind) {
-  blind_ = blind;
-  if (!blind) return;
-  for (Flight& flight : flights_) flight.blind = true;
+void Permits::SetSuspended(bool suspended) {
+  suspended_ = suspended;
+  if (!suspended) return;
+  for (CheckBatch& batch : batches_) batch.suspended = true;
   std::vector<Handle> all;
   all.reserve(permits_.size());
   for (const auto& [names, permit] : permits_) all.push_back(permit->shared_from_this());
@@ -285,7 +288,7 @@ void Permits::JoinRound(const Handle& permit, uint64_t round) {
   permit->rounds_.push_back(round);
   ++rounds_.at(round).open;
   QueueFor(*permit).PushRecheck(permit, round);
-  PumpSoon();
+  StartBatchesSoon();
 }
 
 void Permits::CountDown(uint64_t round) {
@@ -310,20 +313,20 @@ void Permits::SetDue(Permit& permit, absl::Time due) {
   if (due != absl::InfiniteFuture()) due_.emplace(due, &permit);
 }
 
-void Permits::Arm() {
+void Permits::SetTimer() {
   if (due_.empty()) return;
   const absl::Time now = scheduler_.now().wall;
   // Never long, since the wall clock may be set.
   const absl::Time moment = std::clamp(due_.begin()->first, now, now + kExpiryLead);
-  if (moment >= armed_for_) return;
-  armed_for_ = moment;
+  if (moment >= timer_set_for_) return;
+  timer_set_for_ = moment;
   scheduler_.After(absl::ToChronoNanoseconds(moment - now), [this, moment] {
-    if (armed_for_ == moment) Expire();
+    if (timer_set_for_ == moment) Expire();
   });
 }
 
 void Permits::Expire() {
-  armed_for_ = absl::InfiniteFuture();
+  timer_set_for_ = absl::InfiniteFuture();
   const absl::Time now = scheduler_.now().wall;
   const uint64_t round = OpenRound(nullptr);
   while (!due_.empty() && due_.begin()->first <= now) {
@@ -340,7 +343,7 @@ void Permits::Expire() {
     }
   }
   CountDown(round);
-  Arm();
+  SetTimer();
 }
 
 }  // namespace belfry

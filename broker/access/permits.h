@@ -11,26 +11,32 @@
 
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "broker/access/authorizer.h"
 #include "broker/access/check_queue.h"
+#include "broker/access/fact.h"
 #include "broker/access/permit.h"
 #include "common/base/clock.h"
 
 namespace belfry {
 
-// Stands between the bus and the authorizer: batches and shares checks, and keeps every permit that
-// is in use true as facts change and grants expire. permits.cc opens with the rules.
+// A cache of the authorizer's answers that is never stale. It batches and shares checks, and checks
+// each permit that is in use again when a fact that it depends on changes, or its grant expires.
+// permits.cc opens with the rules.
 //
 // It must outlive its permits.
 class Permits {
  public:
   using Handle = std::shared_ptr<Permit>;
 
-  // `on_lost` is called when a permit may no longer read, or is no longer known.
-  Permits(Authorizer& authorizer, Scheduler& scheduler, std::function<void(const Permit&)> on_lost)
-      : authorizer_(authorizer), scheduler_(scheduler), on_lost_(std::move(on_lost)) {}
+  Permits(Authorizer& authorizer, Scheduler& scheduler)
+      : authorizer_(authorizer), scheduler_(scheduler) {}
 
-  // Asks nothing. A permit lives while somebody holds it.
+  // `callback` is called when a permit that allowed reading no longer does, or is no longer known.
+  void OnLost(std::function<void(const Permit&)> callback) { on_lost_ = std::move(callback); }
+
+  // Finds or makes the permit, without asking the authorizer. It lives while somebody holds it.
   Handle For(std::string_view user, std::string_view resource);
 
   // Calls `done` later, when the permit has an answer, or with the reason why it got none.
@@ -40,25 +46,26 @@ class Permits {
   // affect has been checked again or is no longer known.
   void Recheck(std::vector<Fact> changes, std::function<void()> done = nullptr);
 
-  // Takes a permission away without asking, and without a call of `on_lost`. A check under way is
-  // made again.
-  void Void(std::string_view user, std::string_view resource);
+  // Turns a permit into a no, without asking the authorizer or calling OnLost's callback. A check
+  // that is under way for it is made again.
+  void Invalidate(std::string_view user, std::string_view resource);
 
-  // While changes may go unannounced, no permit is known and every check fails, those under way
-  // included.
-  void SetBlind(bool blind);
+  // For the time during which this broker may not hear of changes. While it is suspended, no permit
+  // is known and every check fails, those under way included.
+  void SetSuspended(bool suspended);
 
  private:
   // One call to the authorizer.
-  struct Flight {
+  struct CheckBatch {
     std::vector<Handle> permits;
     Time start;
     bool slow = false;
-    bool blind = false;
+    bool suspended = false;
     // What has been announced since it began: for each key, the versions and their rounds.
     absl::flat_hash_map<uint64_t, std::vector<std::pair<uint64_t, uint64_t>>> changes;
   };
 
+  // The rechecks that one announcement of changes has caused.
   struct Round {
     size_t open = 1;  // Its permits, and its opener until that has added them all.
     std::function<void()> done;
@@ -66,18 +73,19 @@ class Permits {
 
   CheckQueue& QueueFor(const Permit& permit) { return permit.slow_ ? slow_queue_ : queue_; }
   void Enqueue(const Handle& permit);
-  void PumpSoon();
-  void Pump();
+  void StartBatchesSoon();
+  void StartBatches();
   // Starts one call to the authorizer. Returns false if there is nothing to ask.
-  bool Launch(bool slow);
-  void Land(std::list<Flight>::iterator place, absl::StatusOr<std::vector<Permission>> answers);
-  void Receive(const Handle& permit, Permission permission, const Flight& flight);
+  bool StartBatch(bool slow);
+  void OnAnswers(std::list<CheckBatch>::iterator place,
+                 absl::StatusOr<std::vector<Permission>> answers);
+  void Receive(const Handle& permit, Permission permission, const CheckBatch& batch);
   void Fail(const Handle& permit, const absl::Status& status);
   void Notify(Permit& permit, const absl::Status& status, auto satisfied);
 
   void Accept(Permit& permit, Permission permission, bool known, std::string_view reason);
   void Evaluate(Permit& permit, std::string_view reason);
-  void RestOn(Permit& permit, const std::vector<Fact>& facts);
+  void DependOn(Permit& permit, const std::vector<Fact>& facts);
   void Forget(Permit& permit);
 
   uint64_t OpenRound(std::function<void()> done);
@@ -88,30 +96,30 @@ class Permits {
   void LeaveRounds(Permit& permit, const absl::btree_set<uint64_t>& except = {});
 
   void SetDue(Permit& permit, absl::Time due);
-  void Arm();
+  void SetTimer();
   void Expire();
 
   Authorizer& authorizer_;
   Scheduler& scheduler_;
-  std::function<void(const Permit&)> on_lost_;
+  std::function<void(const Permit&)> on_lost_ = [](const Permit&) {};
 
   // The keys are views of each permit's own strings.
   absl::flat_hash_map<std::pair<std::string_view, std::string_view>, Permit*> permits_;
-  // The key and version of each fact, and a permit that allows something and rests on it.
-  absl::btree_set<std::tuple<uint64_t, uint64_t, Permit*>> resting_;
+  // The key and version of each fact, and a permit that allows something and depends on it.
+  absl::btree_set<std::tuple<uint64_t, uint64_t, Permit*>> dependents_;
   absl::btree_set<std::pair<absl::Time, Permit*>> due_;
-  absl::Time armed_for_ = absl::InfiniteFuture();
+  absl::Time timer_set_for_ = absl::InfiniteFuture();
 
   absl::flat_hash_map<uint64_t, Round> rounds_;
   uint64_t last_round_ = 0;
 
   CheckQueue queue_;
   CheckQueue slow_queue_;
-  std::list<Flight> flights_;
+  std::list<CheckBatch> batches_;
   Time last_answer_;
-  bool blind_ = false;
+  bool suspended_ = false;
   bool failing_ = false;
-  bool pump_due_ = false;
+  bool start_due_ = false;
 };
 
 }  // namespace belfry

@@ -1,9 +1,10 @@
 #include "broker/auth/keyring.h"
 
 #include <algorithm>
+#include <iterator>
 
-#include "common/net/bearer.h"
 #include "common/base/digest.h"
+#include "common/net/bearer.h"
 
 namespace belfry {
 

@@ -8,10 +8,10 @@
 
 namespace belfry {
 
-// The keys that open a service.
+// The Bearer keys that a service accepts.
 class Keyring {
  public:
-  // `setting` is what an error calls them.
+  // `setting` is the name of the setting that holds the keys, for error messages.
   Keyring(std::string_view setting, const std::vector<std::string>& keys);
 
   // Checks the value of an authorization header. Its timing says nothing about any key.

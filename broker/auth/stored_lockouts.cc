@@ -1,8 +1,8 @@
 #include "broker/auth/stored_lockouts.h"
 
-#include <memory>
+#include <optional>
 
-#include "broker/access/removals.h"
+#include "broker/access/removal_kinds.h"
 
 namespace belfry {
 
@@ -29,22 +29,21 @@ v1::Removal StoreLockout(Transaction& tx, const v1::Removal& removal) {
   return removal;
 }
 
-void LoadLockouts(Transaction& tx, Lockouts& lockouts) {
-  const auto read = [&](const char* sql) { return std::make_shared<Rows>(tx.Query(sql)); };
-  tx.AfterCommit([&lockouts,
-                  users = read("SELECT user_id, cut_off_at, last_token_at FROM belfry.cut_offs"),
-                  closed = read("SELECT connection, removed FROM belfry.closed_connections")] {
-    for (const Rows::Row row : *users) {
-      lockouts.CutOff(CutOffRemoval(std::string(row.Text(0)), row.Moment(1),
-                                    row.Moment(2, absl::InfinitePast()))
-                          .cut_off());
+StoredLockouts::StoredLockouts(Transaction& tx)
+    : cut_offs_(tx.Query("SELECT user_id, cut_off_at, last_token_at FROM belfry.cut_offs")),
+      closed_(tx.Query("SELECT connection, removed FROM belfry.closed_connections")) {}
+
+void StoredLockouts::CopyTo(Lockouts& lockouts) const {
+  for (const Rows::Row row : cut_offs_) {
+    const std::string user(row.Text(0));
+    lockouts.CutOff(
+        CutOffRemoval(user, row.Moment(1), row.Moment(2, absl::InfinitePast())).cut_off());
+  }
+  for (const Rows::Row row : closed_) {
+    if (const std::optional<ConnectionId> id = ConnectionId::Parse(row.Text(0))) {
+      lockouts.KeepClosed(*id, row.Boolean(1) ? v1::REFUSAL_REMOVED : v1::REFUSAL_UNAVAILABLE);
     }
-    for (const Rows::Row row : *closed) {
-      if (const std::optional<ConnectionId> id = ConnectionId::Parse(row.Text(0))) {
-        lockouts.KeepClosed(*id, row.Boolean(1) ? v1::REFUSAL_REMOVED : v1::REFUSAL_UNAVAILABLE);
-      }
-    }
-  });
+  }
 }
 
 }  // namespace belfry

@@ -1,8 +1,12 @@
 #include "broker/auth/stored_sign_ins.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/strings/escaping.h"
 #include "broker/auth/lockouts.h"
 #include "broker/auth/proofs.h"
+#include "common/base/text.h"
 
 namespace belfry {
 namespace {
@@ -55,10 +59,10 @@ void StoredSignIns::Store(const v1::Proof& proof, const v1::Principal* postdated
     absl::Time& latest = postdated_[postdated->user()];
     latest = std::max(latest, Lockouts::IssuedAt(*postdated));
   }
-  Pump();
+  CommitWaiting();
 }
 
-void StoredSignIns::Pump() {
+void StoredSignIns::CommitWaiting() {
   if (waiting_.empty() || std::exchange(busy_, true)) return;
   std::vector<std::string> digests;
   for (const SignIn& sign_in : waiting_) {
@@ -79,7 +83,7 @@ void StoredSignIns::Pump() {
                : digest.empty() || fresh->contains(digest) ? v1::REFUSAL_UNSPECIFIED
                                                            : v1::REFUSAL_PROOF_USED);
         }
-        Pump();
+        CommitWaiting();
       });
 }
 

@@ -5,13 +5,16 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/time/time.h"
 #include "belfry/v1/link.pb.h"
+#include "broker/db/connection_pool.h"
 #include "broker/db/database.h"
 
 namespace belfry {
 
-// What other brokers, and this one after a restart, must know of a sign-in before it is let in: its
-// DPoP proof, and the iat of a postdated token. Whatever arrives during one commit shares the next.
+// Stores what other brokers, and this one after a restart, must know of a sign-in before it is let
+// in: its DPoP proof, and the iat of a postdated token. Sign-ins that arrive during one commit
+// share the next.
 class StoredSignIns {
  public:
   using Done = std::function<void(v1::Refusal)>;
@@ -22,7 +25,7 @@ class StoredSignIns {
 
   // `proof` may be empty, and `postdated` null. One broker must not pass the same proof twice.
   void Store(const v1::Proof& proof, const v1::Principal* postdated, Done done);
-  // Drops those who wait.
+  // Drops the callbacks that wait, for a broker that is stopping.
   void Clear() { waiting_.clear(); }
 
  private:
@@ -31,7 +34,7 @@ class StoredSignIns {
     Done done;
   };
 
-  void Pump();
+  void CommitWaiting();
 
   const bool alone_;
   bool failing_ = false;

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <chrono>
 #include <list>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "belfry/v1/bus.pb.h"
+#include "belfry/v1/link.pb.h"
 #include "belfry/v1/peer.pb.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"

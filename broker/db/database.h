@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "broker/db/connection_pool.h"
+#include "common/base/future.h"
 #include "common/rpc/loop.h"
 
 namespace belfry {
@@ -34,6 +35,15 @@ class Database {
             done(status.ok() ? absl::StatusOr<Result>(std::move(*result)) : status);
           });
     }
+  }
+
+  // The same for a coroutine.
+  template <typename Work>
+  auto Transact(TransactionKind kind, Work work) {
+    using Result = std::invoke_result_t<Work, Transaction&>;
+    using Answer = std::conditional_t<std::is_void_v<Result>, absl::Status, absl::StatusOr<Result>>;
+    return Future<Answer>::FromCallback(
+        [&](auto done) { Run(kind, std::move(work), std::move(done)); });
   }
 
  private:

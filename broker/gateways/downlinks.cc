@@ -12,12 +12,12 @@ constexpr uint64_t kDeliveriesPerItem = 64;
 }  // namespace
 
 void Downlinks::Add(uint64_t gateway, uint64_t window, std::function<void()> on_change) {
-  links_.emplace(gateway, Link{window, std::move(on_change),
-                               UserShares(std::bind_front(&Downlinks::OnShare, this))});
+  links_.emplace(gateway, Downlink{window, std::move(on_change),
+                                   UserQuotas(std::bind_front(&Downlinks::OnQuota, this))});
 }
 
 void Downlinks::Remove(uint64_t gateway) {
-  if (const auto removed = links_.extract(gateway)) removed.mapped().shares.Forgive();
+  if (const auto removed = links_.extract(gateway)) removed.mapped().quotas.ClearDebts();
   congested_.erase(gateway);
 }
 
@@ -40,28 +40,28 @@ void Downlinks::SendToAll(v1::Down& item) {
 void Downlinks::Send(uint64_t gateway, std::string_view encoded, uint64_t deliveries) {
   const auto found = links_.find(gateway);
   if (found == links_.end()) return;
-  Link& link = found->second;
+  Downlink& link = found->second;
   const uint64_t fan_out = deliveries * encoded.size() / kDeliveriesPerItem;
   link.queue.Push(encoded, fan_out);
-  link.shares.Add(link.stalled() ? std::string_view() : payer_, encoded.size() + fan_out);
+  link.quotas.Add(link.stalled() ? std::string_view() : payer_, encoded.size() + fan_out);
   Changed(gateway, link);
 }
 
 std::optional<std::string> Downlinks::Take(uint64_t gateway) {
-  Link& link = links_.at(gateway);
+  Downlink& link = links_.at(gateway);
   if (link.queue.empty() || link.unfinished >= link.window) return std::nullopt;
-  ItemQueue::Batch batch = link.queue.Pop();
-  link.unfinished += batch.weight;
+  ItemQueue::Message message = link.queue.Pop();
+  link.unfinished += message.weight;
   v1::ConnectResponse trailer;
-  trailer.set_weight(batch.weight);
-  trailer.set_waited_micros((Clock::now() - batch.begun) / std::chrono::microseconds(1));
-  trailer.set_credit_at_once(link.shares.any_throttled());
-  trailer.AppendToString(&batch.bytes);
-  return std::move(batch.bytes);
+  trailer.set_weight(message.weight);
+  trailer.set_waited_micros((Clock::now() - message.begun) / std::chrono::microseconds(1));
+  trailer.set_credit_at_once(link.quotas.any_throttled());
+  trailer.AppendToString(&message.bytes);
+  return std::move(message.bytes);
 }
 
 bool Downlinks::Full(uint64_t gateway) const {
-  const Link& link = links_.at(gateway);
+  const Downlink& link = links_.at(gateway);
   return link.queue.bytes() > kMaxBytes ||
          (link.stalled() && link.queue.weight() > kMaxStalledWeight);
 }
@@ -85,11 +85,11 @@ Downlinks::Totals Downlinks::Backlog() const {
 
 void Downlinks::Credit(uint64_t gateway, const v1::Credit& credit) {
   if (credit.weight() == 0 && !credit.working()) return;
-  Link& link = links_.at(gateway);
+  Downlink& link = links_.at(gateway);
   if (link.stalled()) spdlog::info("gateway {:016x} is working again", gateway);
   const uint64_t finished = std::min(credit.weight(), link.unfinished);
   link.unfinished -= finished;
-  link.shares.Finish(finished);
+  link.quotas.Finish(finished);
   link.idle_ticks = 0;
   Changed(gateway, link);
 }
@@ -100,13 +100,13 @@ void Downlinks::Tick() {
     ++link.idle_ticks;
     if (!link.stalled()) continue;
     ++stalls_;
-    link.shares.Forgive();
+    link.quotas.ClearDebts();
     spdlog::warn("gateway {:016x} has stalled; publishers no longer wait for it", gateway);
     Changed(gateway, link);
   }
 }
 
-void Downlinks::Changed(uint64_t gateway, const Link& link) {
+void Downlinks::Changed(uint64_t gateway, const Downlink& link) {
   if (!link.stalled() && link.unfinished + link.queue.weight() >= link.window) {
     congested_.insert(gateway);
   } else if (congested()) {
@@ -115,7 +115,7 @@ void Downlinks::Changed(uint64_t gateway, const Link& link) {
   link.on_change();
 }
 
-void Downlinks::OnShare(const std::string& user, bool full) {
+void Downlinks::OnQuota(const std::string& user, bool full) {
   uint32_t& links = throttled_[user];
   if (full ? links++ > 0 : --links > 0) return;
   if (!full) throttled_.erase(user);

@@ -1,31 +1,34 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
 #include "belfry/v1/link.pb.h"
 #include "broker/gateways/user_quotas.h"
 #include "common/base/ids.h"
+#include "common/base/text.h"
 #include "common/rpc/item_queue.h"
 
 namespace belfry {
 
-// What each gateway has yet to be sent, and whether publishers must wait for it.
+// The queues of items for the linked gateways, and the flow control on them.
 //
-// Work is measured as weight: an item's bytes, plus a part of the bytes that its sockets will be
-// sent. Counting bytes alone would let seconds of fan-out queue up in front of a subscribe reply.
+// Work is measured as weight: an item's bytes, plus a 64th of the bytes that the gateway will write
+// to sockets for it. Counting bytes alone would let seconds of fan-out queue up in front of a
+// reply. A gateway returns weight as credit when it has finished with it.
 //
-// - A gateway is sent at most its window ahead of its credit.
+// - A gateway is sent at most its window of weight ahead of its credit.
 // - While a working gateway has a window's worth unfinished, congested() holds publishers back.
-// - One that makes no progress for a second is stalled and holds nobody back. Its queue then
+// - A gateway that makes no progress for a second is stalled, and holds nobody back. Its queue then
 //   grows, and when that is full the link must be cut.
-// - A user who has caused a whole share of any working link's unfinished weight is throttled.
+// - A user who has a whole quota of unfinished weight on any working link is throttled.
 class Downlinks {
  public:
   // How often Tick must be called. Counting ticks, not time, means that a broker which was itself
@@ -35,22 +38,22 @@ class Downlinks {
   static constexpr uint64_t kMaxStalledWeight = uint64_t{64} << 20;
   static constexpr size_t kMaxBytes = size_t{256} << 20;
 
-  // While one of these lives, `user` pays for what is sent. The text must outlive it.
-  class Charge {
+  // While this scope lasts, what is queued counts against `user`'s quota. The text must outlive it.
+  class ChargeScope {
    public:
-    Charge(Downlinks& links, std::string_view user)
+    ChargeScope(Downlinks& links, std::string_view user)
         : links_(links), outer_(std::exchange(links.payer_, user)) {}
-    ~Charge() { links_.payer_ = outer_; }
-    Charge(const Charge&) = delete;
-    Charge& operator=(const Charge&) = delete;
+    ~ChargeScope() { links_.payer_ = outer_; }
+    ChargeScope(const ChargeScope&) = delete;
+    ChargeScope& operator=(const ChargeScope&) = delete;
 
    private:
     Downlinks& links_;
     std::string_view outer_;
   };
 
-  // `on_throttle` is called when Throttled has a new answer.
-  explicit Downlinks(UserShares::OnChange on_throttle) : on_throttle_(std::move(on_throttle)) {}
+  // `callback` is called when Throttled has a new answer for a user. It must not call back in.
+  void OnThrottleChange(UserQuotas::OnChange callback) { on_throttle_ = std::move(callback); }
 
   // `on_change` is called when Take, Full or Superseded may have a new answer. It must not call
   // back in.
@@ -59,6 +62,7 @@ class Downlinks {
 
   // Queues an item for the gateway of `to`, filling in its `connection`.
   void Send(ConnectionId to, v1::Down& item);
+  // Tells the gateway that the socket, or the request for a ticket, is refused.
   void Refuse(ConnectionId id, v1::Refusal refusal);
   void SendToAll(v1::Down& item);
   // Queues an encoded item that `deliveries` frames will be made from.
@@ -66,9 +70,11 @@ class Downlinks {
 
   // The next ConnectResponse to write, if there is one and the window has room.
   std::optional<std::string> Take(uint64_t gateway);
+  // Whether the queue is past its limit, so that the link must be cut.
   bool Full(uint64_t gateway) const;
 
-  // Another broker has had this hello. A link that began with an earlier one must be cut.
+  // The gateway has said this hello to another broker. If its link here began with an earlier
+  // hello, that link is superseded, and must be cut.
   void Supersede(const v1::GatewayHello& hello);
   bool Superseded(const v1::GatewayHello& hello) const {
     return hello.attempt() < links_.at(hello.boot_id()).attempt_elsewhere;
@@ -94,10 +100,10 @@ class Downlinks {
   size_t size() const { return links_.size(); }
 
  private:
-  struct Link {
+  struct Downlink {
     uint64_t window;
     std::function<void()> on_change;
-    UserShares shares;
+    UserQuotas quotas;
     ItemQueue queue;
     uint64_t unfinished = 0;  // Taken and not yet credited.
     int idle_ticks = 0;       // With work to do and no progress.
@@ -107,13 +113,13 @@ class Downlinks {
     bool stalled() const { return idle_ticks >= kStallTicks; }
   };
 
-  void Changed(uint64_t gateway, const Link& link);
-  void OnShare(const std::string& user, bool full);
+  void Changed(uint64_t gateway, const Downlink& link);
+  void OnQuota(const std::string& user, bool full);
 
-  UserShares::OnChange on_throttle_;
+  UserQuotas::OnChange on_throttle_ = [](const std::string&, bool) {};
   std::string_view payer_;
-  StringMap<uint32_t> throttled_;  // On how many links each such user has a whole share.
-  absl::node_hash_map<uint64_t, Link> links_;
+  StringMap<uint32_t> throttled_;  // On how many links each such user has a whole quota.
+  absl::node_hash_map<uint64_t, Downlink> links_;
   absl::flat_hash_set<uint64_t> congested_;
   std::string scratch_;
   uint64_t stalls_ = 0;

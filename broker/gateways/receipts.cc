@@ -1,6 +1,7 @@
 #include "broker/gateways/receipts.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "broker/gateways/downlinks.h"
@@ -11,56 +12,57 @@ namespace belfry {
 void Receipts::DropGateway(uint64_t gateway) {
   workers_.erase(gateway);
   std::vector<uint64_t> finished;
-  for (auto& [id, waiter] : waiters_) {
-    const auto lost = waiter.owed.extract(gateway);
+  for (auto& [id, pending] : pending_) {
+    const auto lost = pending.owed.extract(gateway);
     if (lost.empty()) continue;
-    waiter.delivery.set_unconfirmed(waiter.delivery.unconfirmed() + lost.mapped().sockets);
-    if (waiter.owed.empty()) finished.push_back(id);
+    pending.delivery.set_unconfirmed(pending.delivery.unconfirmed() + lost.mapped().sockets);
+    if (pending.owed.empty()) finished.push_back(id);
   }
   for (const uint64_t id : finished) Expire(id);
 }
 
 uint64_t Receipts::Await(const Counts& expected, Done done) {
-  Waiter waiter{.due_tick = ticks_ + kAnswerTime / Downlinks::kTick, .done = std::move(done)};
+  PendingReceipt pending{.due_tick = ticks_ + kAnswerTime / Downlinks::kTick,
+                         .done = std::move(done)};
   for (const auto& [gateway, sockets] : expected)
-    waiter.owed[gateway] = {sockets, workers_[gateway]};
-  waiters_.emplace(++last_id_, std::move(waiter));
+    pending.owed[gateway] = {sockets, workers_[gateway]};
+  pending_.emplace(++last_id_, std::move(pending));
   return last_id_;
 }
 
 void Receipts::Receive(uint64_t gateway, const v1::Receipt& receipt) {
-  const auto found = waiters_.find(receipt.id());
-  if (found == waiters_.end() || !found->second.owed.contains(gateway)) return;
-  Waiter& waiter = found->second;
-  Owed& owed = waiter.owed[gateway];
+  const auto found = pending_.find(receipt.id());
+  if (found == pending_.end() || !found->second.owed.contains(gateway)) return;
+  PendingReceipt& pending = found->second;
+  Owed& owed = pending.owed[gateway];
   const auto take = [&owed](uint32_t reported) {
     const uint32_t taken = std::min(reported, owed.sockets);
     owed.sockets -= taken;
     return taken;
   };
-  waiter.delivery.set_sent(waiter.delivery.sent() + take(receipt.sent()));
-  waiter.delivery.set_dropped(waiter.delivery.dropped() + take(receipt.dropped()));
+  pending.delivery.set_sent(pending.delivery.sent() + take(receipt.sent()));
+  pending.delivery.set_dropped(pending.delivery.dropped() + take(receipt.dropped()));
   if (--owed.workers > 0) return;
   // No worker has the rest any more.
-  waiter.delivery.set_gone(waiter.delivery.gone() + owed.sockets);
-  waiter.owed.erase(gateway);
-  if (waiter.owed.empty()) Expire(receipt.id());
+  pending.delivery.set_gone(pending.delivery.gone() + owed.sockets);
+  pending.owed.erase(gateway);
+  if (pending.owed.empty()) Expire(receipt.id());
 }
 
 void Receipts::Expire(uint64_t id) {
-  auto node = waiters_.extract(id);
+  auto node = pending_.extract(id);
   if (node.empty()) return;
-  Waiter& waiter = node.mapped();
-  for (const auto& [gateway, owed] : waiter.owed) {
-    waiter.delivery.set_unconfirmed(waiter.delivery.unconfirmed() + owed.sockets);
+  PendingReceipt& pending = node.mapped();
+  for (const auto& [gateway, owed] : pending.owed) {
+    pending.delivery.set_unconfirmed(pending.delivery.unconfirmed() + owed.sockets);
   }
-  waiter.done(waiter.delivery);
+  pending.done(pending.delivery);
 }
 
 void Receipts::Tick() {
   ++ticks_;
-  while (!waiters_.empty() && waiters_.begin()->second.due_tick < ticks_) {
-    Expire(waiters_.begin()->first);
+  while (!pending_.empty() && pending_.begin()->second.due_tick < ticks_) {
+    Expire(pending_.begin()->first);
   }
 }
 

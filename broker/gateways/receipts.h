@@ -5,19 +5,21 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "belfry/v1/bus.pb.h"
 #include "belfry/v1/link.pb.h"
 
 namespace belfry {
 
-// Items on links whose senders wait to hear what became of them.
+// Collects the gateways' receipts for items whose senders wait to hear what became of them. Each
+// worker of a gateway sends one receipt for such an item.
 class Receipts {
  public:
-  // Sockets by gateway.
+  // How many sockets an item is for, by gateway.
   using Counts = absl::flat_hash_map<uint64_t, uint32_t>;
   using Done = std::function<void(const v1::Delivery&)>;
 
   void AddGateway(uint64_t gateway, uint32_t workers) { workers_[gateway] = workers; }
-  // What it has not confirmed stays unconfirmed.
+  // The gateway's sockets that it has not reported on count as unconfirmed.
   void DropGateway(uint64_t gateway);
 
   // Returns the id for the item's `receipt`. `done` is called once, never from inside this call:
@@ -25,7 +27,7 @@ class Receipts {
   uint64_t Await(const Counts& expected, Done done);
 
   void Receive(uint64_t gateway, const v1::Receipt& receipt);
-  // Does nothing if `id` is done already.
+  // Stops waiting for `id`. Does nothing if it is done already.
   void Expire(uint64_t id);
   // Call every Downlinks::kTick.
   void Tick();
@@ -36,7 +38,7 @@ class Receipts {
     uint32_t workers;
   };
 
-  struct Waiter {
+  struct PendingReceipt {
     absl::flat_hash_map<uint64_t, Owed> owed;  // By gateway.
     v1::Delivery delivery;
     uint64_t due_tick;
@@ -44,7 +46,7 @@ class Receipts {
   };
 
   absl::flat_hash_map<uint64_t, uint32_t> workers_;
-  absl::btree_map<uint64_t, Waiter> waiters_;  // Oldest first.
+  absl::btree_map<uint64_t, PendingReceipt> pending_;  // Oldest first.
   uint64_t last_id_ = 0;
   uint64_t ticks_ = 0;
 };

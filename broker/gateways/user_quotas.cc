@@ -2,32 +2,32 @@
 
 namespace belfry {
 
-void UserShares::Add(std::string_view user, uint64_t weight) {
+void UserQuotas::Add(std::string_view user, uint64_t weight) {
   added_ += weight;
   if (user.empty()) return;
-  const bool same_payer = !charges_.empty() && charges_.back().payer->first == user;
-  // Small charges are merged, though never so many that they would be settled much too late.
-  if (!same_payer || charges_.back().weight >= kShare / 16) {
-    charges_.push_back({same_payer ? charges_.back().payer : &*totals_.try_emplace(user).first});
+  const bool same_payer = !debts_.empty() && debts_.back().payer->first == user;
+  // Small debts are merged, though never so many that they would be settled much too late.
+  if (!same_payer || debts_.back().weight >= kQuota / 16) {
+    debts_.push_back({same_payer ? debts_.back().payer : &*totals_.try_emplace(user).first});
   }
-  Charge& charge = charges_.back();
-  charge.weight += weight;
-  charge.end = added_;
-  auto& [name, total] = *charge.payer;
+  Debt& debt = debts_.back();
+  debt.weight += weight;
+  debt.end = added_;
+  auto& [name, total] = *debt.payer;
   total += weight;
-  if (total < kShare || total - weight >= kShare) return;
+  if (total < kQuota || total - weight >= kQuota) return;
   ++throttled_;
   on_change_(name, true);
 }
 
-void UserShares::Finish(uint64_t weight) { SettleThrough(finished_ += weight); }
+void UserQuotas::Finish(uint64_t weight) { SettleThrough(finished_ += weight); }
 
-void UserShares::SettleThrough(uint64_t end) {
-  for (; !charges_.empty() && charges_.front().end <= end; charges_.pop_front()) {
-    const uint64_t weight = charges_.front().weight;
-    auto& [name, total] = *charges_.front().payer;
+void UserQuotas::SettleThrough(uint64_t end) {
+  for (; !debts_.empty() && debts_.front().end <= end; debts_.pop_front()) {
+    const uint64_t weight = debts_.front().weight;
+    auto& [name, total] = *debts_.front().payer;
     total -= weight;
-    if (total < kShare && total + weight >= kShare) {
+    if (total < kQuota && total + weight >= kQuota) {
       --throttled_;
       on_change_(name, false);
     }

@@ -1,7 +1,9 @@
 #include "broker/inbox/notice.h"
 
 #include <fmt/format.h>
+#include <utility>
 
+#include "belfry/v1/notifications.pb.h"
 #include "broker/access/field_reader.h"
 #include "broker/publish/body.h"
 #include "common/rpc/message_json.h"
@@ -41,7 +43,7 @@ bool HasNul(std::string_view json) {
 
 absl::StatusOr<Notice> Notice::From(const v1::NotifyRequest& request,
                                     const PublicationRules& rules) {
-  FieldReader read(rules.topics);
+  FieldReader read;
   Notice notice{
       .exclude_user = read.OptionalUser("exclude_user", request.exclude_user()),
       .kind = read.Text("kind", request.kind(), PublicationRules::kMaxNameBytes),
@@ -71,7 +73,7 @@ absl::StatusOr<Notice> Notice::From(const v1::NotifyRequest& request,
 }
 
 std::optional<Notice> Notice::ForGrant(const Grant& grant, const Granted& granted, absl::Time now) {
-  if (!granted.news || grant.subject.starts_with(kTokenPrefix) ||
+  if (!granted.is_new || grant.subject.starts_with(kTokenPrefix) ||
       grant.expires_at.value_or(absl::InfiniteFuture()) <= now) {
     return std::nullopt;
   }

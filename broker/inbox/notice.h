@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "belfry/v1/inbox.pb.h"
 #include "broker/access/grants.h"
 #include "broker/publish/publication_rules.h"
@@ -17,7 +18,8 @@ struct Notice {
   static absl::StatusOr<Notice> From(const v1::NotifyRequest& request,
                                      const PublicationRules& rules);
 
-  // share_granted. Empty if the grant is a token's, a repeat, or over already.
+  // The share_granted notice for a grant. There is none if the grant is a token's, is a repeat, or
+  // has expired already.
   static std::optional<Notice> ForGrant(const Grant& grant, const Granted& granted, absl::Time now);
 
   std::vector<std::string> users;

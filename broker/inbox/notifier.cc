@@ -1,19 +1,17 @@
 #include "broker/inbox/notifier.h"
 
 #include <algorithm>
-#include <utility>
-
-#include "broker/inbox/store.h"
+#include <iterator>
 
 namespace belfry {
 namespace {
 
-constexpr size_t kRowsPerBatch = 5000;
-constexpr size_t kBytesPerBatch = size_t{4} << 20;
+constexpr size_t kRowsPerCommit = 5000;
+constexpr size_t kBytesPerCommit = size_t{4} << 20;
 
 // A group's size is not known until it is read.
 size_t LikelyRows(const Notice& notice) {
-  return notice.users.size() + notice.groups.size() * kRowsPerBatch / 10;
+  return notice.users.size() + notice.groups.size() * kRowsPerCommit / 10;
 }
 
 size_t BytesHeld(const Notice& notice) {
@@ -22,75 +20,80 @@ size_t BytesHeld(const Notice& notice) {
 
 }  // namespace
 
-void Notifier::Notify(std::vector<Notice> notices, std::function<void(const Outcomes&)> done) {
+void Notifier::Notify(std::vector<Notice> notices, std::function<void(const Results&)> done) {
   if (notices.empty() || waiting_bytes_ >= kMaxWaitingBytes) {
-    return done(Outcomes(notices.size(), absl::ResourceExhaustedError(
-                                             "128 MiB of notifications wait for the database")));
+    return done(Results(notices.size(), absl::ResourceExhaustedError(
+                                            "128 MiB of notifications wait for the database")));
   }
-  const auto caller =
-      std::make_shared<Caller>(Caller{Outcomes(notices.size()), notices.size(), std::move(done)});
+  const auto caller = std::make_shared<WaitingCaller>(
+      WaitingCaller{Results(notices.size()), notices.size(), std::move(done)});
   const bool crowd = std::ranges::any_of(notices, [](const Notice& notice) {
-    return !notice.groups.empty() || notice.users.size() > kRowsPerBatch;
+    return !notice.groups.empty() || notice.users.size() > kRowsPerCommit;
   });
-  Lane& lane = lanes_.at(crowd ? 1 : 0);
+  const Lane lane = crowd ? Lane::kCrowd : Lane::kFewRecipients;
+  std::deque<NoticeGroup>& waiting = StateOf(lane).waiting;
   for (size_t index = 0; index < notices.size(); ++index) {
-    if (lane.waiting.empty() || lane.waiting.back()->rows >= kRowsPerBatch ||
-        lane.waiting.back()->bytes >= kBytesPerBatch) {
-      lane.waiting.push_back(std::make_shared<Batch>());
+    if (waiting.empty() || waiting.back().likely_rows >= kRowsPerCommit ||
+        waiting.back().bytes >= kBytesPerCommit) {
+      waiting.emplace_back();
     }
-    Batch& batch = *lane.waiting.back();
+    NoticeGroup& group = waiting.back();
     const size_t bytes = BytesHeld(notices[index]);
     waiting_bytes_ += bytes;
-    batch.bytes += bytes;
-    batch.rows += LikelyRows(notices[index]);
-    batch.receipts.push_back({caller, index, bytes});
-    batch.notices.push_back(std::move(notices[index]));
+    group.bytes += bytes;
+    group.likely_rows += LikelyRows(notices[index]);
+    group.slots.push_back({caller, index, bytes});
+    group.notices.push_back(std::move(notices[index]));
   }
-  Pump(lane);
+  if (StateOf(lane).parts.done()) CommitNextGroup(lane);
 }
 
-void Notifier::Pump(Lane& lane) {
-  if (lane.waiting.empty() || std::exchange(lane.busy, true)) return;
-  const std::shared_ptr<Batch> batch = std::move(lane.waiting.front());
-  lane.waiting.pop_front();
-  lane.database.Run(
-      TransactionKind::kWrite,
-      [this, batch](Transaction& tx) { return Store(tx, batch->notices, bus_); },
-      [this, &lane, batch](const auto& created) { OnCommit(lane, *batch, created); });
+void Notifier::CommitNextGroup(Lane lane) {
+  auto& [waiting, current, parts] = StateOf(lane);
+  current = {};
+  if (waiting.empty()) return;
+  current = std::move(waiting.front());
+  waiting.pop_front();
+  parts = Bisector(current.notices.size(), Bisector::Order::kKeepOrder);
+  CommitPart(lane);
 }
 
-void Notifier::OnCommit(Lane& lane, Batch& batch,
-                        const absl::StatusOr<std::vector<uint32_t>>& created) {
-  lane.busy = false;
-  if (absl::IsInternal(created.status()) && batch.notices.size() > 1) {
-    // Some row is to blame. Halving finds it.
-    const std::array halves{std::make_shared<Batch>(), std::make_shared<Batch>()};
-    for (size_t i = 0; i < batch.notices.size(); ++i) {
-      Batch& half = *halves.at(2 * i / batch.notices.size());
-      half.notices.push_back(std::move(batch.notices[i]));
-      half.receipts.push_back(std::move(batch.receipts[i]));
-    }
-    lane.waiting.insert(lane.waiting.begin(), halves.begin(), halves.end());
-    return Pump(lane);
+void Notifier::CommitPart(Lane lane) {
+  const LaneState& state = StateOf(lane);
+  const Bisector::Range part = state.parts.part();
+  commit_(lane, std::span(state.current.notices).subspan(part.begin, part.size()),
+          std::bind_front(&Notifier::OnCommitted, this, lane));
+}
+
+void Notifier::OnCommitted(Lane lane, const absl::StatusOr<std::vector<uint32_t>>& rows) {
+  auto& [waiting, current, parts] = StateOf(lane);
+  if (absl::IsInternal(rows.status()) && parts.Split()) return CommitPart(lane);
+
+  std::vector<ResultSlot> settled;
+  const auto settle = [&settled](std::span<ResultSlot> slots) {
+    std::ranges::move(slots, std::back_inserter(settled));
+  };
+  const Bisector::Range part = parts.part();
+  if (absl::IsUnavailable(rows.status())) {
+    // The notices behind this part would each wait as long, to learn the same.
+    settle(std::span(current.slots).subspan(part.begin));
+    for (NoticeGroup& behind : std::exchange(waiting, {})) settle(behind.slots);
+    parts = {};
+  } else {
+    settle(std::span(current.slots).subspan(part.begin, part.size()));
+    parts.Advance();
   }
-  if (absl::IsUnavailable(created.status())) {
-    // They would each wait as long to learn the same.
-    for (const std::shared_ptr<Batch>& behind : std::exchange(lane.waiting, {})) {
-      std::ranges::move(behind->receipts, std::back_inserter(batch.receipts));
-    }
-  }
-  Pump(lane);
-  for (size_t i = 0; i < batch.receipts.size(); ++i) {
-    Settle(batch.receipts[i],
-           created.ok() ? absl::StatusOr<uint32_t>((*created)[i]) : created.status());
+  parts.done() ? CommitNextGroup(lane) : CommitPart(lane);
+  for (size_t i = 0; i < settled.size(); ++i) {
+    Settle(settled[i], rows.ok() ? absl::StatusOr<uint32_t>((*rows)[i]) : rows.status());
   }
 }
 
-void Notifier::Settle(const Receipt& receipt, absl::StatusOr<uint32_t> outcome) {
-  waiting_bytes_ -= receipt.bytes;
-  Caller& caller = *receipt.caller;
-  caller.outcomes[receipt.index] = std::move(outcome);
-  if (--caller.open == 0) caller.done(caller.outcomes);
+void Notifier::Settle(const ResultSlot& slot, absl::StatusOr<uint32_t> result) {
+  waiting_bytes_ -= slot.bytes;
+  WaitingCaller& caller = *slot.caller;
+  caller.results[slot.index] = std::move(result);
+  if (--caller.unsettled == 0) caller.done(caller.results);
 }
 
 }  // namespace belfry

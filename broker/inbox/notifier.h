@@ -5,65 +5,76 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <string>
+#include <span>
+#include <utility>
 #include <vector>
 
-#include "broker/wiring/bus.h"
-#include "broker/db/database.h"
+#include "absl/status/statusor.h"
 #include "broker/inbox/notice.h"
+#include "common/base/bisector.h"
 
 namespace belfry {
 
-// Stores notices. Whatever arrives during one commit shares the next, whoever sent it. Calls that
-// may reach a crowd have a lane of their own, so that the others need not wait for them.
+// Gathers notices into commits: whatever arrives during one commit shares the next, whoever sent
+// it. Calls that may reach a crowd have a lane of their own, so that the others need not wait for
+// them.
 class Notifier {
  public:
   static constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
 
-  // For each notice, how many rows it made.
-  using Outcomes = std::vector<absl::StatusOr<uint32_t>>;
+  enum class Lane : uint8_t { kFewRecipients, kCrowd };
 
-  Notifier(ConnectionPool& pool, Bus& bus)
-      : bus_(bus),
-        lanes_{{{Database(pool, WorkClass::kBatch, 1)}, {Database(pool, WorkClass::kLong, 1)}}} {}
+  // Stores the notices in one transaction, and later calls `done` with how many rows each has made.
+  // The notices last until then. An Internal error means that the database refused one of them.
+  using Committed = std::function<void(const absl::StatusOr<std::vector<uint32_t>>&)>;
+  using Commit = std::function<void(Lane, std::span<const Notice>, Committed done)>;
+
+  // For each notice, how many rows it has made.
+  using Results = std::vector<absl::StatusOr<uint32_t>>;
+
+  explicit Notifier(Commit commit) : commit_(std::move(commit)) {}
 
   // Stores `notices` in order. Each is all or nothing, and one that the database refuses fails
   // alone.
-  void Notify(std::vector<Notice> notices, std::function<void(const Outcomes&)> done);
+  void Notify(std::vector<Notice> notices, std::function<void(const Results&)> done);
 
  private:
-  struct Caller {
-    Outcomes outcomes;
-    size_t open;
-    std::function<void(const Outcomes&)> done;
+  struct WaitingCaller {
+    Results results;
+    size_t unsettled;
+    std::function<void(const Results&)> done;
   };
 
-  struct Receipt {
-    std::shared_ptr<Caller> caller;
+  // Where one notice's result goes.
+  struct ResultSlot {
+    std::shared_ptr<WaitingCaller> caller;
     size_t index;
     size_t bytes;
   };
 
-  // What goes in one commit. The two lists are in step.
-  struct Batch {
+  // What goes in one commit, unless that fails. The two lists are in step.
+  struct NoticeGroup {
     std::vector<Notice> notices;
-    std::vector<Receipt> receipts;
-    size_t rows = 0;
+    std::vector<ResultSlot> slots;
+    size_t likely_rows = 0;
     size_t bytes = 0;
   };
 
-  struct Lane {
-    Database database;
-    std::deque<std::shared_ptr<Batch>> waiting;
-    bool busy = false;
+  struct LaneState {
+    std::deque<NoticeGroup> waiting;
+    // While `parts` is not done, the group that is being stored, and which part of it is next.
+    NoticeGroup current;
+    Bisector parts;
   };
 
-  void Pump(Lane& lane);
-  void OnCommit(Lane& lane, Batch& batch, const absl::StatusOr<std::vector<uint32_t>>& created);
-  void Settle(const Receipt& receipt, absl::StatusOr<uint32_t> outcome);
+  LaneState& StateOf(Lane lane) { return lanes_.at(static_cast<size_t>(lane)); }
+  void CommitNextGroup(Lane lane);
+  void CommitPart(Lane lane);
+  void OnCommitted(Lane lane, const absl::StatusOr<std::vector<uint32_t>>& rows);
+  void Settle(const ResultSlot& slot, absl::StatusOr<uint32_t> result);
 
-  Bus& bus_;
-  std::array<Lane, 2> lanes_;
+  Commit commit_;
+  std::array<LaneState, 2> lanes_;
   size_t waiting_bytes_ = 0;
 };
 

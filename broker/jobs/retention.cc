@@ -1,7 +1,8 @@
 #include "broker/jobs/retention.h"
 
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
-#include <utility>
+#include <chrono>
 
 namespace belfry {
 namespace {
@@ -10,13 +11,13 @@ constexpr const char* kName = "notifications_cleanup";
 constexpr const char* kSchedule = "schedule";
 constexpr int64_t kRowsPerBatch = 2000;
 
-struct Batch {
-  int64_t deleted;
+struct Deleted {
+  int64_t rows;
   bool more;
 };
 
 // Unread rows are never touched, so no count changes and no inbox is locked.
-Batch DeleteSome(Transaction& tx, uint32_t days, bool scheduled) {
+Deleted DeleteSome(Transaction& tx, uint32_t days, bool scheduled) {
   const int64_t rows = tx.Query(R"(
       DELETE FROM belfry.notifications WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM belfry.notifications WHERE read_at < now() - $1 * interval '24 hours'
@@ -39,10 +40,41 @@ Batch DeleteSome(Transaction& tx, uint32_t days, bool scheduled) {
   return {rows, more};
 }
 
+v1::KnownEvent RunStarted(const std::string& actor, absl::Time now) {
+  v1::KnownEvent event;
+  v1::JobRunStarted& started = *event.mutable_job_run_started();
+  started.set_name(kName);
+  started.set_actor(actor);
+  *started.mutable_started_at() = ToTimestamp(now);
+  return event;
+}
+
+v1::KnownEvent RunProgress(uint32_t deleted, bool more) {
+  v1::KnownEvent event;
+  v1::JobRunProgress& progress = *event.mutable_job_run_progress();
+  progress.set_name(kName);
+  progress.set_step(deleted);
+  // Counting ahead would cost about as much as deleting, so the total is 0 until it is known.
+  progress.set_total(more ? 0 : deleted);
+  progress.set_message(fmt::format("{} notifications deleted", deleted));
+  return event;
+}
+
+v1::KnownEvent RunEnded(const absl::Status& status, absl::Time now) {
+  v1::KnownEvent event;
+  v1::JobRunEnded& ended = *event.mutable_job_run_ended();
+  ended.set_name(kName);
+  ended.set_success(status.ok());
+  ended.set_reason(std::string(status.message()));
+  *ended.mutable_ended_at() = ToTimestamp(now);
+  return event;
+}
+
 }  // namespace
 
 void Retention::Schedule() {
-  if (!bus_.replicator.leads()) return loop_.After(std::chrono::seconds(1), [this] { Schedule(); });
+  if (!parts_.leadership.is_leader())
+    return parts_.scheduler.After(std::chrono::seconds(1), [this] { Schedule(); });
   const auto is_due = [](Transaction& tx) {
     return tx
         .Query(R"(
@@ -52,59 +84,47 @@ void Retention::Schedule() {
   };
   database_.Run(TransactionKind::kRead, is_due, [this](const absl::StatusOr<bool>& due) {
     const auto look_again = [this](const auto&) {
-      loop_.After(std::chrono::minutes(1), [this] { Schedule(); });
+      parts_.scheduler.After(std::chrono::minutes(1), [this] { Schedule(); });
     };
     due.value_or(false) ? Enqueue({days_, kSchedule, look_again}) : look_again(due);
   });
 }
 
-void Retention::Enqueue(Job job) {
-  jobs_.push_back(std::move(job));
-  if (jobs_.size() == 1) Begin();
+void Retention::Enqueue(QueuedRun run) {
+  runs_.push_back(std::move(run));
+  if (runs_.size() == 1) RunFirst();
 }
 
-void Retention::Begin() {
-  v1::KnownEvent event;
-  v1::JobRunStarted& started = *event.mutable_job_run_started();
-  started.set_name(kName);
-  started.set_actor(jobs_.front().actor);
-  *started.mutable_started_at() = ToTimestamp(loop_.now().wall);
-  Report(event);
-  Step();
-}
-
-void Retention::Step() {
-  const auto work = [days = jobs_.front().days, scheduled = jobs_.front().actor == kSchedule](
-                        Transaction& tx) { return DeleteSome(tx, days, scheduled); };
-  database_.Run(TransactionKind::kWrite, work, [this](const absl::StatusOr<Batch>& batch) {
-    if (!batch.ok()) return End(batch.status());
-    const uint32_t deleted = jobs_.front().deleted += batch->deleted;
-    v1::KnownEvent event;
-    v1::JobRunProgress& progress = *event.mutable_job_run_progress();
-    progress.set_name(kName);
-    progress.set_step(deleted);
-    // Counting ahead would cost about as much as deleting, so the total is 0 until it is known.
-    progress.set_total(batch->more ? 0 : deleted);
-    progress.set_message(fmt::format("{} notifications deleted", deleted));
-    Report(event);
-    batch->more ? Step() : End(absl::OkStatus());
+void Retention::RunFirst() {
+  CleanUp(runs_.front().days, runs_.front().actor).Then([this](const auto& deleted) {
+    const Done done = std::move(runs_.front().done);
+    runs_.pop_front();
+    if (!runs_.empty()) RunFirst();
+    done(deleted);
   });
 }
 
-void Retention::End(const absl::Status& status) {
-  const Job job = std::move(jobs_.front());
-  jobs_.pop_front();
-  v1::KnownEvent event;
-  v1::JobRunEnded& ended = *event.mutable_job_run_ended();
-  ended.set_name(kName);
-  ended.set_success(status.ok());
-  ended.set_reason(std::string(status.message()));
-  *ended.mutable_ended_at() = ToTimestamp(loop_.now().wall);
-  Report(event);
-  status.ok() ? spdlog::info("cleanup deleted {} notifications", job.deleted)
-              : spdlog::warn("cleanup failed: {}", ended.reason());
-  if (!jobs_.empty()) Begin();
-  job.done(status.ok() ? absl::StatusOr<uint32_t>(job.deleted) : status);
+Future<absl::StatusOr<uint32_t>> Retention::CleanUp(uint32_t days, std::string actor) {
+  Report(RunStarted(actor, parts_.scheduler.now().wall));
+  const auto work = [days, scheduled = actor == kSchedule](Transaction& tx) {
+    return DeleteSome(tx, days, scheduled);
+  };
+  uint32_t total = 0;
+  for (bool more = true; more;) {
+    const absl::StatusOr<Deleted> deleted =
+        co_await database_.Transact(TransactionKind::kWrite, work);
+    if (!deleted.ok()) {
+      Report(RunEnded(deleted.status(), parts_.scheduler.now().wall));
+      spdlog::warn("cleanup failed: {}", Std(deleted.status().message()));
+      co_return deleted.status();
+    }
+    total += deleted->rows;
+    more = deleted->more;
+    Report(RunProgress(total, more));
+  }
+  Report(RunEnded(absl::OkStatus(), parts_.scheduler.now().wall));
+  spdlog::info("cleanup deleted {} notifications", total);
+  co_return total;
 }
 
 void Retention::Report(const v1::KnownEvent& event) {
@@ -112,7 +132,7 @@ void Retention::Report(const v1::KnownEvent& event) {
   request.add_topics(std::string("job:") + kName);
   *request.mutable_known() = event;
   // It fails only under limits so low that nobody could hold the topic or get the event.
-  if (Draft draft; bus_.rules.Check(request, draft).ok()) bus_.publisher.Send(draft);
+  if (Draft draft; parts_.rules.Check(request, draft).ok()) parts_.publisher.Publish(draft);
 }
 
 }  // namespace belfry

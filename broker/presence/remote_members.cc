@@ -1,6 +1,8 @@
 #include "broker/presence/remote_members.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "broker/sockets/registry/listing.h"
 
@@ -9,10 +11,10 @@ namespace belfry {
 bool RemoteMembers::Add(uint64_t broker, std::string_view topic, const v1::Member& member) {
   const std::optional<ConnectionId> id = ConnectionId::Parse(member.connection());
   if (!id) return false;
-  Room& room = rooms_[topic];
+  TopicMembers& room = rooms_[topic];
   const auto [place, added] =
-      room.entries.try_emplace(*id, Entry{member.user(), {}, registry_.Holds(*id, topic)});
-  Entry& entry = place->second;
+      room.entries.try_emplace(*id, Claim{member.user(), {}, registry_.Holds(*id, topic)});
+  Claim& entry = place->second;
   if (std::ranges::count(entry.brokers, broker) == 0) entry.brokers.push_back(broker);
   if (added && entry.local) ++room.local;
   return added && !entry.local;

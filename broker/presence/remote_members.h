@@ -3,18 +3,23 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/inlined_vector.h"
+#include "belfry/v1/bus.pb.h"
 #include "belfry/v1/peer.pb.h"
 #include "broker/sockets/registry/registry.h"
+#include "common/base/ids.h"
+#include "common/base/text.h"
 
 namespace belfry {
 
-// The members that other brokers have, of the presence topics that this one wants.
+// A copy of the other brokers' members, for the presence topics that this broker has an interest
+// in.
 //
 // While its gateway moves, a socket may be claimed by two brokers, this one among them. It is a
-// member while any claims it, so the order in which their news arrives does not matter.
+// member while any broker claims it, so the order in which their changes arrive does not matter.
 class RemoteMembers {
  public:
   explicit RemoteMembers(const Registry& registry) : registry_(registry) {}
@@ -30,23 +35,23 @@ class RemoteMembers {
   // Must be told when a socket here joins or leaves. Returns whether another broker claims it.
   bool NoteLocal(std::string_view topic, ConnectionId id, bool holds);
 
-  // Those that are not in the registry.
+  // These two leave out the members that this broker's registry has too.
   size_t Count(std::string_view topic) const;
   v1::MembersResponse FirstPage(std::string_view topic) const;
 
  private:
-  struct Entry {
+  struct Claim {
     std::string user;
     absl::InlinedVector<uint64_t, 1> brokers;
     bool local = false;  // The registry has it too.
   };
-  struct Room {
-    absl::btree_map<ConnectionId, Entry> entries;
-    size_t local = 0;  // How many of them are.
+  struct TopicMembers {
+    absl::btree_map<ConnectionId, Claim> entries;
+    size_t local = 0;  // How many of the entries are local.
   };
 
   const Registry& registry_;
-  StringMap<Room> rooms_;
+  StringMap<TopicMembers> rooms_;
 };
 
 }  // namespace belfry

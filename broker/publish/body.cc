@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "common/rpc/message_json.h"
 #include "common/base/invalid_field.h"
 #include "common/base/json.h"
+#include "common/rpc/message_json.h"
 
 namespace belfry {
 

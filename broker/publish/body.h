@@ -6,15 +6,16 @@
 #include "absl/status/statusor.h"
 #include "google/protobuf/message.h"
 
+namespace belfry {
+
 // The forms that the body of an event or of a notification may take. A failure is an
 // InvalidArgument that names the field.
 
-namespace belfry {
-
 absl::Status CheckBodySize(std::string_view field, std::string_view body, size_t limit);
-// Its size, and that it is JSON.
+// Checks its size, and that it is JSON.
 absl::Status CheckJsonBody(std::string_view field, std::string_view json, size_t limit);
 
+// Returns a message as JSON.
 absl::StatusOr<std::string> MessageBody(std::string_view field,
                                         const google::protobuf::Message& body, size_t limit);
 

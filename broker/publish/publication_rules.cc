@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <boost/json/parse.hpp>
+#include <optional>
+#include <utility>
 
 #include "broker/publish/body.h"
 #include "broker/sockets/registry/listing.h"
@@ -57,51 +59,51 @@ absl::Status CheckNames(const v1::Publication& publication) {
   return absl::OkStatus();
 }
 
-// A mistake is refused, since it would otherwise leave somebody subscribed in silence.
-absl::Status ReadAffected(std::string_view body, const TopicRules& rules,
-                          std::vector<Topic>& affected) {
+// Adds the topics that an authz_changed names. A mistake is refused, since it would otherwise leave
+// somebody subscribed in silence.
+absl::Status ReadEvictedTopics(std::string_view body, const TopicRules& rules,
+                               v1::Removal::Evicted& evicted) {
   json::parse_options options;
   options.max_depth = kMaxJsonDepth;
   json::error_code error;
   const json::value parsed = json::parse(body, error, {}, options);
   const json::object* object = parsed.if_object();
-  if (object == nullptr || !(object->empty() || object->contains("affected_folders") ||
-                             object->contains("affected_resources"))) {
-    return InvalidField("authz_changed", "must have affected_folders or affected_resources");
+  const auto present = [&](const EvictionList& list) { return object->contains(list.name); };
+  if (object == nullptr || !(object->empty() || std::ranges::any_of(kEvictionLists, present))) {
+    return InvalidField(kEvictionEvent, fmt::format("must have {} or {}", kEvictionLists[0].name,
+                                                    kEvictionLists[1].name));
   }
-  const auto add = [&](std::string_view field, const std::string& prefix) {
+  for (const auto& [field, prefix] : kEvictionLists) {
     const json::value* list = object->if_contains(field);
-    if (list == nullptr || list->is_null()) return absl::OkStatus();
+    if (list == nullptr || list->is_null()) continue;
     if (!list->is_array() || !std::ranges::all_of(list->get_array(), &json::value::is_string)) {
       return InvalidField(field, "must be a list of strings");
     }
     for (size_t i = 0; const json::value& name : list->get_array()) {
-      absl::StatusOr<Topic> topic = rules.Parse(prefix + std::string(name.get_string()));
+      absl::StatusOr<Topic> topic =
+          rules.Parse(std::string(prefix) + std::string(name.get_string()));
       if (!topic.ok()) return InvalidField(fmt::format("{}[{}]", field, i), topic.status());
-      affected.push_back(*std::move(topic));
+      evicted.add_topics(std::move(topic->name));
       ++i;
     }
-    return absl::OkStatus();
-  };
-  absl::Status status = add("affected_folders", "folder:");
-  status.Update(add("affected_resources", ""));
+  }
+  return absl::OkStatus();
+}
+
+// Gives an authz_changed its removal, if it is for any user and names any topic.
+absl::Status SetRemoval(Draft& draft, const TopicRules& rules) {
+  v1::Removal removal;
+  v1::Removal::Evicted& evicted = *removal.mutable_evicted();
+  for (const Topic& topic : draft.topics) {
+    if (topic.kind == TopicKind::kAuthz) evicted.add_users(std::string(topic.subject()));
+  }
+  if (evicted.users().empty()) return absl::OkStatus();
+  absl::Status status = ReadEvictedTopics(draft.publication().body(), rules, evicted);
+  if (!evicted.topics().empty()) draft.removal = std::move(removal);
   return status;
 }
 
 }  // namespace
-
-Draft Draft::Own(Topic topic, std::string_view event, std::string json) {
-  Draft draft;
-  draft.topics.push_back(std::move(topic));
-  draft.publication().set_event(std::string(event));
-  draft.publication().set_body(std::move(json));
-  return draft;
-}
-
-void Draft::Exclude(ConnectionId id) {
-  publication().set_excluded_gateway(id.gateway);
-  publication().set_excluded_connection(id.number);
-}
 
 absl::Status PublicationRules::Check(const v1::PublishRequest& request, Draft& draft) const {
   v1::Publication& publication = draft.publication();
@@ -116,11 +118,8 @@ absl::Status PublicationRules::Check(const v1::PublishRequest& request, Draft& d
   absl::Status status = CheckTopics(request.topics(), draft.topics);
   if (status.ok()) status = SetBody(request, max_event_bytes, publication);
   if (status.ok()) status = CheckNames(publication);
-  draft.affected.clear();
-  if (status.ok() && publication.event() == "authz_changed" &&
-      std::ranges::count(draft.topics, TopicKind::kAuthz, &Topic::kind) > 0) {
-    status = ReadAffected(publication.body(), topics, draft.affected);
-  }
+  draft.removal.reset();
+  if (status.ok() && publication.event() == kEvictionEvent) status = SetRemoval(draft, topics);
   return status;
 }
 

@@ -8,56 +8,69 @@
 
 namespace belfry {
 
-// Where publishers wait while a gateway is at capacity. They take turns, so a flood from one of
-// them slows the others by a step, not by its whole backlog.
-class Intake {
+// How much one step of a job may do before the job gives up its turn.
+class StepBudget {
  public:
-  // Publishes a little. Returns true when the job is done, or false to be called again.
+  void SpendItem() { ++items_; }
+  void SpendBytes(size_t bytes) { bytes_ += bytes; }
+  bool spent() const { return items_ >= 256 || bytes_ >= size_t{64} << 10; }
+
+ private:
+  size_t items_ = 0;
+  size_t bytes_ = 0;
+};
+
+// Decides which publisher goes next, and holds them all while a gateway, a watcher or another
+// broker is at capacity. Publishers take turns, so a flood from one delays the others by one step,
+// and not by its whole backlog.
+class PublishScheduler {
+ public:
+  // Does a little of a job. Returns true when the job is done, or false to be called again.
   using Step = std::function<bool()>;
 
-  // Runs its argument later, after the thread has looked at its input.
-  using Postpone = std::function<void(std::function<void()>)>;
+  struct Hooks {
+    // Whether a gateway or a watcher of this broker is at capacity.
+    std::function<bool()> congested_here = [] { return false; };
+    // Whether another broker is.
+    std::function<bool()> congested_elsewhere = [] { return false; };
+    // Runs a task after the thread has looked at its input. If this is set, a backlog is worked off
+    // 2 ms at a time, so that it holds up nothing else.
+    std::function<void(std::function<void()>)> yield;
+  };
 
   static constexpr size_t kMaxWaitingBytes = size_t{64} << 20;
 
-  // These say whether a gateway or watcher here, and whether another broker, is at capacity.
-  Intake(std::function<bool()> here, std::function<bool()> elsewhere)
-      : here_(std::move(here)), elsewhere_(std::move(elsewhere)) {}
-
-  // From now on a backlog is worked off 2 ms at a time, so that it holds up nothing else.
-  void ShareThread(Postpone postpone) { postpone_ = std::move(postpone); }
+  explicit PublishScheduler(Hooks hooks) : hooks_(std::move(hooks)) {}
 
   // Whether a publication should wait. A long step checks this as it goes.
-  bool blocked() const { return here_() || elsewhere_(); }
-  // The same for one from another broker. Two brokers would otherwise wait for each other.
-  bool blocked_here() const { return here_(); }
+  bool blocked() const { return hooks_.congested_here() || hooks_.congested_elsewhere(); }
+  // The same for a publication from another broker. It ignores other brokers, or two of them could
+  // wait for each other.
+  bool blocked_here() const { return hooks_.congested_here(); }
 
-  // Runs the job as far as the links allow, at once if they have room and no backlog has been
-  // postponed. `bytes` is what it holds while it waits. Fails with ResourceExhausted, having run
-  // nothing, if too much is waiting. A caller that bounds its own jobs passes 0 and is never
-  // refused.
+  // Queues a job, which may run before this returns. `bytes` is the memory that it holds while it
+  // waits. Fails with ResourceExhausted, having run nothing, if too much is waiting. A caller that
+  // bounds its own jobs passes 0 and is never refused.
   absl::Status Submit(size_t bytes, Step step);
 
-  // For what other brokers have published, which gets every second turn.
-  void SubmitArrivals(Step step);
+  // Queues a job that delivers other brokers' publications. Such jobs get every second turn.
+  void SubmitFromPeers(Step step);
 
-  // Call whenever the links may have gained room.
+  // Call whenever the congestion may have ended.
   void Resume();
 
  private:
-  struct Job {
+  struct QueuedJob {
     size_t bytes;
     Step step;
   };
 
-  std::function<bool()> here_;
-  std::function<bool()> elsewhere_;
-  Postpone postpone_;
-  std::deque<Job> jobs_;
-  std::deque<Job> arrivals_;
-  bool arrivals_turn_ = false;
+  Hooks hooks_;
+  std::deque<QueuedJob> local_jobs_;
+  std::deque<QueuedJob> peer_jobs_;
+  bool peers_turn_ = false;
   size_t waiting_bytes_ = 0;
-  bool running_ = false;  // Also while the backlog is postponed.
+  bool running_ = false;  // Also while it has yielded.
 };
 
 }  // namespace belfry

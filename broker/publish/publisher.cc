@@ -1,5 +1,7 @@
 #include "broker/publish/publisher.h"
 
+#include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "common/protocol/link_terms.h"
@@ -7,7 +9,7 @@
 namespace belfry {
 namespace {
 
-void Add(v1::PublishResponse& sum, const v1::PublishResponse& more) {
+void AddReport(v1::PublishResponse& sum, const v1::PublishResponse& more) {
   sum.set_subscribers(sum.subscribers() + more.subscribers());
   v1::Delivery& delivery = *sum.mutable_delivery();
   delivery.set_sent(delivery.sent() + more.delivery().sent());
@@ -17,23 +19,24 @@ void Add(v1::PublishResponse& sum, const v1::PublishResponse& more) {
 }
 
 struct ReportParts {
-  Publisher::Report own;
-  Replicator::OnReplies others;
+  DeliveryReport own;
+  Peers::OnReplies others;
 };
 
-// Calls `report` once both parts have been called.
-ReportParts SumOfTwo(const Publisher::Report& report) {
+// Makes callbacks for this broker's report and for its peers'. `report` gets the sum of the two.
+ReportParts SumOfTwo(const DeliveryReport& report) {
   struct Sum {
     v1::PublishResponse response;
     int open = 2;
   };
   const auto sum = std::make_shared<Sum>();
   return {[sum, report](const v1::PublishResponse& own) {
-            Add(sum->response, own);
+            AddReport(sum->response, own);
             if (--sum->open == 0) report(sum->response);
           },
-          [sum, report](const Replicator::Replies& others) {
-            for (const v1::Reply& reply : others.replies) Add(sum->response, reply.published());
+          [sum, report](const Peers::Replies& others) {
+            for (const v1::Reply& reply : others.replies)
+              AddReport(sum->response, reply.published());
             if (others.partial) sum->response.set_partial(true);
             if (--sum->open == 0) report(sum->response);
           }};
@@ -63,7 +66,7 @@ uint32_t Publisher::Tally(const Topic& topic, ConnectionId excluded) {
     if (sockets > 0 && topic.kind != TopicKind::kAuthz) deliveries_[gateway] += sockets;
   };
   const auto add_all = [&](const Registry::Audience& audience, bool has_excluded) {
-    for (const auto [gateway, sockets] : audience.shares) {
+    for (const auto [gateway, sockets] : audience.by_gateway) {
       add(gateway, sockets - (has_excluded && gateway == excluded.gateway ? 1 : 0));
     }
   };
@@ -85,27 +88,33 @@ v1::PublishResponse Publisher::Estimate(const Draft& draft, uint32_t count) cons
   v1::PublishResponse response;
   response.set_subscribers(count);
   for (const Topic& topic : draft.topics) {
-    const auto [wanted, brokers] = parts_.replicator.DemandFor(topic);
+    const auto [wanted, brokers] = parts_.routing.DemandFor(topic);
     response.set_subscribers(response.subscribers() + brokers);
     if (wanted) response.set_partial(true);
   }
   return response;
 }
 
-uint32_t Publisher::Send(Draft& draft, const Report& report, Duration patience) {
-  if (const uint64_t origin = parts_.replicator.id(); origin != 0) {
-    draft.publication().set_origin(origin);
+uint32_t Publisher::Publish(Draft& draft) {
+  if (parts_.origin != 0) {
+    draft.publication().set_origin(parts_.origin);
     draft.publication().set_sequence(published_ + 1);
   }
-  const auto [own, others] = report ? SumOfTwo(report) : ReportParts();
-  const uint32_t subscribers = Deliver(draft, own, patience);
-  parts_.replicator.Forward(draft, patience, others);
+  const auto [own, others] = draft.report ? SumOfTwo(draft.report) : ReportParts();
+  const uint32_t subscribers = Deliver(draft, own);
+  parts_.routing.Forward(draft.topics, draft.publication(), ReportTimeout(draft), others);
   return subscribers;
 }
 
-uint64_t Publisher::AwaitReceipts(uint32_t subscribers, const Report& report, Duration patience) {
+Duration Publisher::ReportTimeout(const Draft& draft) const {
+  if (!draft.report) return kAnswerTime;
+  return std::clamp<Duration>(draft.report_deadline - parts_.clock.now().steady, {}, kAnswerTime);
+}
+
+uint64_t Publisher::AwaitReceipts(uint32_t subscribers, const DeliveryReport& report,
+                                  Duration timeout) {
   const auto finish = [report, subscribers](v1::Delivery delivery) {
-    // What no gateway was asked about is the events on :authz, which have done their work.
+    // Events on :authz topics go to no gateway, and count as sent, since they have done their work.
     delivery.set_sent(subscribers - delivery.dropped() - delivery.gone() - delivery.unconfirmed());
     v1::PublishResponse response;
     response.set_subscribers(subscribers);
@@ -117,17 +126,17 @@ uint64_t Publisher::AwaitReceipts(uint32_t subscribers, const Report& report, Du
     return 0;
   }
   const uint64_t receipt = parts_.receipts.Await(deliveries_, finish);
-  if (patience < kAnswerTime) {
-    parts_.clock.After(patience, [this, receipt] { parts_.receipts.Expire(receipt); });
+  if (timeout < kAnswerTime) {
+    parts_.clock.After(timeout, [this, receipt] { parts_.receipts.Expire(receipt); });
   }
   return receipt;
 }
 
-uint32_t Publisher::Deliver(Draft& draft, const Report& report, Duration patience) {
+uint32_t Publisher::Deliver(Draft& draft, const DeliveryReport& report) {
   ++published_;
   const uint32_t subscribers = Count(draft);
   for (const Topic& topic : draft.topics) parts_.watchers.Offer(topic.name, draft.publication());
-  draft.item.set_receipt(report ? AwaitReceipts(subscribers, report, patience) : 0);
+  draft.item.set_receipt(report ? AwaitReceipts(subscribers, report, ReportTimeout(draft)) : 0);
   if (deliveries_.empty()) return subscribers;
   ItemQueue::Encode(draft.item, encoded_);
   // A crowd can afford to enter a room slowly. Weighing its events more keeps fewer of them in
@@ -139,27 +148,22 @@ uint32_t Publisher::Deliver(Draft& draft, const Report& report, Duration patienc
   return subscribers;
 }
 
-void Publisher::SendHeld() {
-  for (const auto& send : held_) send();
-  held_.clear();
-}
-
-bool Publisher::Wanted(const Topic& topic) const {
-  return !parts_.registry.Subscribers(topic.name).shares.empty() ||
-         (topic.automatic() && !parts_.registry.SocketsOf(topic.subject()).shares.empty()) ||
-         parts_.watchers.Watched(topic.name) || parts_.replicator.DemandFor(topic).wanted;
+bool Publisher::HasSubscribers(const Topic& topic) const {
+  return !parts_.registry.Subscribers(topic.name).by_gateway.empty() ||
+         (topic.automatic() && !parts_.registry.SocketsOf(topic.subject()).by_gateway.empty()) ||
+         parts_.watchers.Watched(topic.name) || parts_.routing.DemandFor(topic).wanted;
 }
 
 void Publisher::AnnounceMembersChanged(const std::string& topic) {
   v1::Down item;
   item.set_members_changed(topic);
-  SendToHolders({TopicKind::kNamespaced, topic}, item);
+  SendGap({TopicKind::kNamespaced, topic}, item);
 }
 
 void Publisher::AnnounceMissed(const Topic& topic) {
   v1::Down item;
   item.set_missed(topic.name);
-  SendToHolders(topic, item);
+  SendGap(topic, item);
 }
 
 void Publisher::AnnounceAllMissed() {
@@ -169,7 +173,7 @@ void Publisher::AnnounceAllMissed() {
   parts_.downlinks.SendToAll(item);
 }
 
-void Publisher::SendToHolders(const Topic& topic, v1::Down& item) {
+void Publisher::SendGap(const Topic& topic, v1::Down& item) {
   parts_.watchers.AnnounceGap(topic.name);
   deliveries_.clear();
   Tally(topic, {});

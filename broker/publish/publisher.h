@@ -1,23 +1,25 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
-#include <string_view>
-#include <vector>
 
+#include "belfry/v1/bus.pb.h"
 #include "belfry/v1/link.pb.h"
+#include "broker/cluster/routing.h"
 #include "broker/gateways/downlinks.h"
-#include "broker/publish/publication_rules.h"
 #include "broker/gateways/receipts.h"
-#include "broker/sockets/registry/registry.h"
-#include "broker/bus/replicator.h"
+#include "broker/publish/draft.h"
 #include "broker/publish/watchers.h"
-#include "common/protocol/link_terms.h"
+#include "broker/sockets/registry/registry.h"
+#include "common/base/clock.h"
+#include "common/base/ids.h"
+#include "common/protocol/topic.h"
 
 namespace belfry {
 
-// Encodes a publication once, and queues it for each gateway, watcher and broker that wants it.
+// Routes a publication: encodes it once, and queues it for each gateway, watcher and other broker
+// that has a subscriber. It never waits. Publications from outside come through PublishPipeline,
+// and the broker's own small events, such as those of presence, come here directly.
 class Publisher {
  public:
   struct Parts {
@@ -25,52 +27,50 @@ class Publisher {
     Downlinks& downlinks;
     Receipts& receipts;
     Watchers& watchers;
-    Replicator& replicator;
+    Routing& routing;
+    BrokerId origin;  // This broker's id, or 0 if it has no peers.
     Scheduler& clock;
   };
 
-  using Report = std::function<void(const v1::PublishResponse&)>;
-
   explicit Publisher(const Parts& parts) : parts_(parts) {}
 
-  // The pairs of socket and topic that `draft` would reach now on this broker.
+  // How many pairs of a socket and a topic the draft would reach now, on this broker.
   uint32_t Count(Draft& draft);
-  // Adds to that count one socket for each other broker that has any.
+  // The reply to a publisher who wants no report. To `count` it adds one socket for each other
+  // broker that has any.
   v1::PublishResponse Estimate(const Draft& draft, uint32_t count) const;
 
-  // These return what Count would. `report`, if set, is called once, within `patience` and perhaps
-  // at once. Deliver leaves the other brokers out.
-  uint32_t Send(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
-  uint32_t Deliver(Draft& draft, const Report& report = nullptr, Duration patience = kAnswerTime);
+  // These two return what Count would. The draft's report may be called before they return.
+  uint32_t Publish(Draft& draft);
+  // Leaves the other brokers out.
+  uint32_t DeliverLocally(Draft& draft) { return Deliver(draft, draft.report); }
 
-  // For what must follow the reply that is being made: Later holds it, and SendHeld sends it.
-  void Later(std::function<void()> send) { held_.push_back(std::move(send)); }
-  void SendHeld();
+  // Whether a socket or a watcher, on any broker, may be subscribed to `topic`.
+  bool HasSubscribers(const Topic& topic) const;
 
-  // Whether anybody, on any broker, may hold `topic` or watch it.
-  bool Wanted(const Topic& topic) const;
+  // These three send a gap to this broker's sockets and watchers.
 
-  // These give a gap to sockets and watchers here.
-  // The topic's members have changed without events.
+  // The members of a presence topic have changed without events.
   void AnnounceMembersChanged(const std::string& topic);
-  // Another broker's events on the topic, or on any topic, may have been missed.
+  // Another broker's events on the topic, or on any topic, may have been lost.
   void AnnounceMissed(const Topic& topic);
   void AnnounceAllMissed();
 
   uint64_t published() const { return published_; }
 
  private:
+  uint32_t Deliver(Draft& draft, const DeliveryReport& report);
+  Duration ReportTimeout(const Draft& draft) const;
   // Returns the id that the gateways in `deliveries_` must confirm.
-  uint64_t AwaitReceipts(uint32_t subscribers, const Report& report, Duration patience);
-  // Adds a topic's sockets to `deliveries_` and returns how many they are.
+  uint64_t AwaitReceipts(uint32_t subscribers, const DeliveryReport& report, Duration timeout);
+  // Adds a topic's sockets to `deliveries_`, and returns how many they are.
   uint32_t Tally(const Topic& topic, ConnectionId excluded);
-  void SendToHolders(const Topic& topic, v1::Down& item);
+  void SendGap(const Topic& topic, v1::Down& item);
 
   Parts parts_;
-  std::vector<std::function<void()>> held_;
   uint64_t published_ = 0;
 
-  // For the publication in hand. Members only so that their memory is used again.
+  // For the publication in hand. They are members only so that their memory is used again.
   Receipts::Counts deliveries_;
   std::string encoded_;
 };

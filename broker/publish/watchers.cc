@@ -56,7 +56,7 @@ void Watchers::EndAll(const absl::Status& why) {
   for (const auto& [id, watcher] : std::exchange(watchers_, {})) watcher.on_end(why);
 }
 
-std::optional<Watchers::Message> Watchers::Take(Id id) {
+std::optional<Watchers::Outgoing> Watchers::Take(Id id) {
   const auto found = watchers_.find(id);
   if (found == watchers_.end() || found->second.mailbox.empty()) return std::nullopt;
   Watcher& watcher = found->second;
@@ -69,7 +69,7 @@ std::optional<Watchers::Message> Watchers::Take(Id id) {
       watcher.Push(GapOn(topic, "slow_consumer").SerializeAsString());
     }
   }
-  return Message{std::move(message), !watcher.mailbox.empty()};
+  return Outgoing{std::move(message), !watcher.mailbox.empty()};
 }
 
 void Watchers::Offer(std::string_view topic, const v1::Publication& publication) {

@@ -3,23 +3,27 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/status/status.h"
+#include "belfry/v1/bus.pb.h"
 #include "belfry/v1/link.pb.h"
 #include "common/base/text.h"
 #include "common/protocol/topic.h"
 
 namespace belfry {
 
-// The backends that watch topics. Each has a mailbox with the rules of a socket's: events that do
-// not fit are dropped, and once it has drained, each affected topic gets a gap.
+// The backends that watch topics. Each has a mailbox with the same rules as a socket's: events that
+// do not fit are dropped, and once the mailbox has drained, each affected topic gets a gap.
 //
-// A burst is paced as a gateway paces it. While a watcher is behind, it is fed at most a fixed
-// amount each tick, whatever its own speed, and one that has overflowed lately is not waited for.
+// A burst is paced, so that it does not overflow a healthy watcher. While a watcher is behind,
+// publishers may give it kPacedBytesPerTick, whatever its own speed, and then wait for the next
+// tick. They do not wait for a watcher that has overflowed in the last 30 s.
 class Watchers {
  public:
   static constexpr size_t kMailboxBytes = size_t{8} << 20;
@@ -35,16 +39,16 @@ class Watchers {
   // Removes every watcher, for a broker that has stopped serving.
   void EndAll(const absl::Status& why);
 
-  struct Message {
+  struct Outgoing {
     std::string bytes;  // A WatchResponse.
-    bool more;
+    bool more;          // Another is waiting behind it.
   };
-  std::optional<Message> Take(Id id);
+  std::optional<Outgoing> Take(Id id);
 
   bool Watched(std::string_view topic) const { return by_topic_.contains(topic); }
   void Offer(std::string_view topic, const v1::Publication& publication);
   void AnnounceGap(std::string_view topic);
-  // On every topic.
+  // Announces one on every watched topic.
   void AnnounceGaps();
 
   // Call every Downlinks::kTick.

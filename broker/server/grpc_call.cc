@@ -1,9 +1,11 @@
 #include "broker/server/grpc_call.h"
 
+#include "common/rpc/wire.h"
+
 namespace belfry {
 
-void Call::Read(const google::protobuf::Message& prototype,
-                std::function<void(const absl::StatusOr<Received>&)> done) {
+void GrpcCall::Read(const google::protobuf::Message& prototype,
+                    std::function<void(const absl::StatusOr<Received>&)> done) {
   if (finished_) return;
   auto on_read = [this, self = shared_from_this(), &prototype, done = std::move(done)](bool ok) {
     if (!ok) return done(Received{});
@@ -15,8 +17,8 @@ void Call::Read(const google::protobuf::Message& prototype,
   stream_.Read(&incoming_, Loop::Tag(std::move(on_read)));
 }
 
-void Call::ReadEncoded(const google::protobuf::Descriptor& type,
-                       std::function<void(const Encoded&)> done) {
+void GrpcCall::ReadEncoded(const google::protobuf::Descriptor& type,
+                           std::function<void(const Encoded&)> done) {
   if (finished_) return;
   auto on_read = [this, self = shared_from_this(), &type, done = std::move(done)](bool ok) {
     if (!ok) return done(nullptr);
@@ -27,7 +29,7 @@ void Call::ReadEncoded(const google::protobuf::Descriptor& type,
   stream_.Read(&incoming_, Loop::Tag(std::move(on_read)));
 }
 
-void Call::Write(std::string message, Loop::Completion done, bool more) {
+void GrpcCall::Write(std::string message, Loop::Completion done, bool more) {
   if (finished_) return;
   writing_ = true;
   // The first carries the headers, and would never complete if it waited.
@@ -40,28 +42,30 @@ void Call::Write(std::string message, Loop::Completion done, bool more) {
                 }));
 }
 
-void Call::Reply(std::string message) {
+void GrpcCall::Reply(std::string message) {
   if (std::exchange(finished_, true)) return;
   stream_.WriteAndFinish(ToBuffer(std::move(message)), {}, grpc::Status::OK,
                          Loop::Tag([self = shared_from_this()](bool) {}));
 }
 
-Time Call::deadline() const { return Now::Read().SteadyAt(absl::FromChrono(context_.deadline())); }
+Time GrpcCall::deadline() const {
+  return Now::Read().SteadyAt(absl::FromChrono(context_.deadline()));
+}
 
-void Call::Finish(const absl::Status& status) {
+void GrpcCall::Finish(const absl::Status& status) {
   if (!std::exchange(finished_, true)) SendStatus(status);
 }
 
-void Call::Interrupt() {
+void GrpcCall::Interrupt() {
   if (!std::exchange(finished_, true) && !writing_) SendStatus(Stopping());
 }
 
-void Call::SendStatus(const absl::Status& status) {
+void GrpcCall::SendStatus(const absl::Status& status) {
   stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
                  Loop::Tag([self = shared_from_this()](bool) {}));
 }
 
-std::string_view Call::Header(std::string_view name) const {
+std::string_view GrpcCall::Header(std::string_view name) const {
   const auto found = context_.client_metadata().find({name.data(), name.size()});
   if (found == context_.client_metadata().end()) return {};
   return {found->second.data(), found->second.size()};

@@ -6,11 +6,13 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "broker/server/requests/encoded_request.h"
+#include "common/base/clock.h"
 #include "common/rpc/loop.h"
-#include "common/rpc/wire.h"
+#include "common/runtime/busy.h"
 
 namespace belfry {
 
@@ -20,7 +22,7 @@ inline absl::Status Stopping() {
 
 // The server's end of one gRPC call, of any shape. It belongs to the loop, and lives while an
 // operation on it is under way. At most one read and one write may be under way at a time.
-class Call : public std::enable_shared_from_this<Call> {
+class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
  public:
   struct Received {
     std::shared_ptr<const google::protobuf::Message> message;  // Null after the client's last.
@@ -63,7 +65,7 @@ class Call : public std::enable_shared_from_this<Call> {
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream_{&context_};
   grpc::ByteBuffer incoming_;
   std::function<void()> on_end_;
-  std::shared_ptr<void> busy_;
+  Busy::Token busy_;
   bool ended_ = false;
   bool writing_ = false;
   bool written_ = false;

@@ -2,6 +2,10 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <spdlog/spdlog.h>
+#include <chrono>
+#include <functional>
+#include <utility>
+#include <vector>
 
 #include "absl/synchronization/notification.h"
 #include "broker/server/grpc_tls.h"
@@ -38,10 +42,11 @@ GrpcServer::GrpcServer() {
 GrpcServer::~GrpcServer() { Stop(); }
 
 absl::Status GrpcServer::Start(const Address& address,
-                               const std::shared_ptr<Certificate>& certificate, const Api& api) {
+                               const std::shared_ptr<Certificate>& certificate,
+                               const MethodTable& table) {
   // gRPC would report a taken port only in a log line of its own.
   if (absl::Status status = CheckCanListen("LISTEN", address); !status.ok()) return status;
-  api_ = &api;
+  table_ = &table;
   builder_->AddListeningPort(address.ToString(), ServerCredentialsFor(certificate), &port_);
   // Otherwise a second broker would share the port in silence.
   builder_->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
@@ -57,7 +62,7 @@ absl::Status GrpcServer::Start(const Address& address,
                                static_cast<int>(ReadScheduler::kWindowBytes));
 
   std::vector<std::function<void()>> awaits;
-  for (const auto& [path, method] : api.methods()) {
+  for (const auto& [path, method] : table.methods()) {
     std::unique_ptr<Service>& service = services_[method.descriptor->service()];
     if (!service) service = std::make_unique<Service>();
     awaits.emplace_back(std::bind_front(&GrpcServer::Await, this, std::ref(*service),
@@ -81,8 +86,8 @@ void GrpcServer::Stop() {
     const auto ended = std::make_shared<absl::Notification>();
     loop_->Post([this, ended] {
       stopping_ = true;
-      AfterDeliveries([this] {
-        for (Call* call : calls_) call->Interrupt();
+      loop_->AfterWrites([this] {
+        for (GrpcCall* call : calls_) call->Interrupt();
       });
       loop_->Every(std::chrono::milliseconds(1), [this, ended] {
         if (calls_.empty() && !ended->HasBeenNotified()) ended->Notify();
@@ -101,12 +106,8 @@ void GrpcServer::Stop() {
   }
 }
 
-void GrpcServer::AfterDeliveries(Loop::Task task) {
-  loop_->Defer([this, task = std::move(task)]() mutable { loop_->WhenIdle(std::move(task)); });
-}
-
-void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
-  const auto call = std::make_shared<Call>();
+void GrpcServer::Await(Service& service, int index, const MethodTable::Method& method) {
+  const auto call = std::make_shared<GrpcCall>();
   void* on_end = Loop::Tag([this, call](bool) {
     calls_.erase(call.get());
     call->ended_ = true;
@@ -124,25 +125,27 @@ void GrpcServer::Await(Service& service, int index, const Api::Method& method) {
                                     on_start);
 }
 
-void GrpcServer::Dispatch(const Api::Method& method, const std::shared_ptr<Call>& call) {
+void GrpcServer::Dispatch(const MethodTable::Method& method,
+                          const std::shared_ptr<GrpcCall>& call) {
   if (stopping_) return call->Interrupt();
   if (!call->ended()) calls_.insert(call.get());
   // Held first, so that a drain either waits for the call or has refused it.
-  if (method.unary) call->busy_ = api_->busy().Hold();
-  if (const absl::Status status = api_->Admit(method, call->Header("authorization"));
+  if (method.unary) call->busy_ = table_->busy().Hold();
+  if (const absl::Status status = table_->Admit(method, call->Header("authorization"));
       !status.ok()) {
     return call->Finish(status);
   }
   if (method.stream) return method.stream(call);
   reads_[&method].Submit(call->peer(), {.read = std::bind_front(&GrpcServer::ReadRequest, this,
                                                                 std::cref(method), call),
-                                        .refuse = std::bind_front(&Call::Finish, call),
-                                        .abandoned = std::bind_front(&Call::ended, call)});
+                                        .refuse = std::bind_front(&GrpcCall::Finish, call),
+                                        .abandoned = std::bind_front(&GrpcCall::ended, call)});
 }
 
-void GrpcServer::ReadRequest(const Api::Method& method, const std::shared_ptr<Call>& call,
-                             ReadScheduler::Done done) {
-  const auto on_read = [this, &method, call, done = std::move(done)](const Call::Encoded& request) {
+void GrpcServer::ReadRequest(const MethodTable::Method& method,
+                             const std::shared_ptr<GrpcCall>& call, ReadScheduler::Done done) {
+  const auto on_read = [this, &method, call,
+                        done = std::move(done)](const GrpcCall::Encoded& request) {
     if (!request.ok()) {
       call->Finish(request.status());
     } else if (!*request) {
@@ -155,15 +158,15 @@ void GrpcServer::ReadRequest(const Api::Method& method, const std::shared_ptr<Ca
   call->ReadEncoded(*method.descriptor->input_type(), on_read);
 }
 
-void GrpcServer::Handle(const Api::Method& method, const std::shared_ptr<Call>& call,
+void GrpcServer::Handle(const MethodTable::Method& method, const std::shared_ptr<GrpcCall>& call,
                         const std::shared_ptr<const EncodedRequest>& request) {
-  if (const absl::Status status = api_->StillAdmitted(method); !status.ok()) {
+  if (const absl::Status status = table_->StillAdmitted(method); !status.ok()) {
     return call->Finish(status);
   }
   if (method.server_stream) return method.server_stream(*request, call);
   const auto answer = [this, call](const auto& response) {
     if (!response.ok()) return call->Finish(response.status());
-    AfterDeliveries([call, bytes = (*response)->SerializeAsString()]() mutable {
+    loop_->AfterWrites([call, bytes = (*response)->SerializeAsString()]() mutable {
       call->Reply(std::move(bytes));
     });
   };

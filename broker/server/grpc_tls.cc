@@ -1,6 +1,7 @@
 #include "broker/server/grpc_tls.h"
 
 #include <grpc/grpc_security.h>
+#include <utility>
 
 namespace belfry {
 namespace {

@@ -1,11 +1,13 @@
 #include "broker/server/http_api.h"
 
+#include <boost/asio/post.hpp>
+#include <functional>
+#include <utility>
+
 #include "absl/strings/ascii.h"
 #include "broker/server/requests/json_request.h"
-#include "common/rpc/message_json.h"
 #include "common/net/http_server.h"
-
-#include <boost/asio/post.hpp>
+#include "common/rpc/message_json.h"
 
 namespace belfry {
 namespace {
@@ -57,23 +59,23 @@ HttpResponse ToResponse(const absl::StatusOr<const pb::Message*>& reply) {
 }
 
 // The method that a request will be let in to, or null.
-const Api::Method* AdmittedTo(const Api& api, const HttpRequest& header) {
+const MethodTable::Method* AdmittedTo(const MethodTable& table, const HttpRequest& header) {
   const std::string_view target = header.target();
-  const auto found = api.methods().find(target.substr(0, target.find('?')));
-  if (found == api.methods().end()) return nullptr;
-  return api.Admit(found->second, header[http::field::authorization]).ok() ? &found->second
-                                                                           : nullptr;
+  const auto found = table.methods().find(target.substr(0, target.find('?')));
+  if (found == table.methods().end()) return nullptr;
+  return table.Admit(found->second, header[http::field::authorization]).ok() ? &found->second
+                                                                             : nullptr;
 }
 
 }  // namespace
 
-absl::Status HttpApi::Start(const Address& address, Certificate* certificate, const Api& api,
-                            Loop& loop) {
-  api_ = &api;
+absl::Status HttpApi::Start(const Address& address, Certificate* certificate,
+                            const MethodTable& table, Loop& loop) {
+  table_ = &table;
   loop_ = &loop;
   // A connection has one call at a time, so each body is scheduled as a connection of its own.
   const auto schedule = [this](const HttpRequest& header, const UnreadBody& body) {
-    large_reads_[AdmittedTo(*api_, header)].Submit(
+    large_reads_[AdmittedTo(*table_, header)].Submit(
         std::to_string(++large_bodies_),
         {.read = [body](const ReadScheduler::Done& done) { body.read([done] { done(0); }); },
          .refuse = [body](const absl::Status& status) { body.refuse(Failure(status)); },
@@ -83,6 +85,7 @@ absl::Status HttpApi::Start(const Address& address, Certificate* certificate, co
     ServeHttp(std::move(socket),
               {.max_body_bytes = kMaxBodyBytes,
                .certificate = certificate,
+               .busy = &table_->busy(),
                .schedule_large_body = schedule},
               std::bind_front(&HttpApi::Serve, this));
   };
@@ -99,17 +102,16 @@ void HttpApi::Tick() {
 }
 
 void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) {
-  exchange->KeepUntilSent(api_->busy().Hold());
   const HttpRequest& http = exchange->request();
-  const auto found = api_->methods().find(exchange->url().path());
-  if (found == api_->methods().end()) {
+  const auto found = table_->methods().find(exchange->url().path());
+  if (found == table_->methods().end()) {
     return exchange->Respond(
         Failure(absl::NotFoundError("no such call; paths look like /belfry.v1.Bus/Publish")));
   }
-  const Api::Method& method = found->second;
+  const MethodTable::Method& method = found->second;
   if (http.method() != http::verb::post)
     return exchange->Respond(MethodNotAllowed(http::verb::post));
-  if (absl::Status status = api_->Admit(method, http[http::field::authorization]); !status.ok()) {
+  if (absl::Status status = table_->Admit(method, http[http::field::authorization]); !status.ok()) {
     return exchange->Respond(Failure(status));
   }
   if (!method.unary) {
@@ -127,7 +129,7 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) {
   PostToLoop(method, {*request, kNever, [] { return false; }, answer});
 }
 
-void HttpApi::PostToLoop(const Api::Method& method, AnyUnary call) {
+void HttpApi::PostToLoop(const MethodTable::Method& method, RawUnaryCall call) {
   // A connection has one call at a time, which is bound enough for a small one, such as a Revoke.
   const size_t size = call.request->bytes().size();
   const size_t charge = size > ReadScheduler::kWindowBytes ? size : 0;

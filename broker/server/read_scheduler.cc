@@ -1,24 +1,25 @@
 #include "broker/server/read_scheduler.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "broker/server/requests/encoded_request.h"
 
 namespace belfry {
 
-size_t ReadScheduler::Connection::UnreadBytes() const {
+size_t ReadScheduler::Backlog::UnreadBytes() const {
   return unread.size() *
          (EncodedRequest::kBytesPerCall + std::min(last_request_bytes, kWindowBytes));
 }
 
-void ReadScheduler::Update(Connection& connection, auto change) {
+void ReadScheduler::Update(Backlog& connection, auto change) {
   unread_bytes_ -= connection.UnreadBytes();
   change();
   unread_bytes_ += connection.UnreadBytes();
 }
 
-void ReadScheduler::Submit(const std::string& connection, Reader reader) {
-  Connection& from = connections_[connection];
+void ReadScheduler::Submit(const std::string& connection, UnreadRequest reader) {
+  Backlog& from = connections_[connection];
   from.name = connection;
   Update(from, [&] { from.unread.push_back(std::move(reader)); });
   Place(from);
@@ -28,7 +29,7 @@ void ReadScheduler::Submit(const std::string& connection, Reader reader) {
 
 void ReadScheduler::Tick() {
   const bool crowded = reads_.size() == kMaxReads && !line_.empty();
-  for (Read& read : reads_) {
+  for (ActiveRead& read : reads_) {
     if (++read.ticks == kSlowTicks) --prompt_reads_;
     if (read.ticks >= kStuckTicks && (crowded || !read.connection->unread.empty())) {
       read.refuse(absl::UnavailableError(
@@ -37,14 +38,15 @@ void ReadScheduler::Tick() {
   }
   for (auto& entry : connections_) {
     Update(entry.second, [&] {
-      std::erase_if(entry.second.unread, [](const Reader& reader) { return reader.abandoned(); });
+      std::erase_if(entry.second.unread,
+                    [](const UnreadRequest& reader) { return reader.abandoned(); });
     });
   }
   StartReads();
 }
 
-void ReadScheduler::Finish(std::list<Read>::iterator read, size_t bytes) {
-  Connection& connection = *read->connection;
+void ReadScheduler::Finish(std::list<ActiveRead>::iterator read, size_t bytes) {
+  Backlog& connection = *read->connection;
   if (read->ticks < kSlowTicks) --prompt_reads_;
   reads_.erase(read);
   --connection.reads;
@@ -54,7 +56,7 @@ void ReadScheduler::Finish(std::list<Read>::iterator read, size_t bytes) {
   Shed();
 }
 
-void ReadScheduler::Place(Connection& connection) {
+void ReadScheduler::Place(Backlog& connection) {
   if (connection.in_line) return;
   if (connection.unread.empty()) {
     if (connection.reads == 0) connections_.erase(connections_.find(connection.name));
@@ -66,12 +68,12 @@ void ReadScheduler::Place(Connection& connection) {
 
 void ReadScheduler::StartReads() {
   while (prompt_reads_ < kMaxPromptReads && reads_.size() < kMaxReads && !line_.empty()) {
-    Connection& connection = *line_.front();
+    Backlog& connection = *line_.front();
     line_.pop_front();
     connection.in_line = false;
     // Its calls may have been refused or abandoned while it was in line.
     if (!connection.unread.empty()) {
-      Reader reader = std::move(connection.unread.front());
+      UnreadRequest reader = std::move(connection.unread.front());
       Update(connection, [&] { connection.unread.pop_front(); });
       ++connection.reads;
       ++prompt_reads_;
@@ -85,7 +87,7 @@ void ReadScheduler::StartReads() {
 void ReadScheduler::Shed() {
   const auto held = [](const auto& entry) { return entry.second.UnreadBytes(); };
   while (unread_bytes_ > kMaxUnreadBytes) {
-    Connection& largest = std::ranges::max_element(connections_, {}, held)->second;
+    Backlog& largest = std::ranges::max_element(connections_, {}, held)->second;
     largest.unread.back().refuse(absl::ResourceExhaustedError(
         "the broker is at capacity and 64 MiB of calls wait to be read; nothing was done"));
     Update(largest, [&] { largest.unread.pop_back(); });

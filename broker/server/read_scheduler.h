@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstdint>
 #include <deque>
 #include <functional>
 #include <list>
@@ -40,7 +39,7 @@ class ReadScheduler {
   using Done = std::function<void(size_t bytes)>;
 
   // None of these may call the scheduler, or `done`, before it returns.
-  struct Reader {
+  struct UnreadRequest {
     // Starts the read. `done` must be called once, even after `refuse`.
     std::function<void(Done done)> read;
     // Ends the call, and the read if it has begun.
@@ -49,38 +48,39 @@ class ReadScheduler {
     std::function<bool()> abandoned;
   };
 
-  void Submit(const std::string& connection, Reader reader);
+  void Submit(const std::string& connection, UnreadRequest reader);
   void Tick();
 
  private:
-  struct Connection {
+  // One connection's calls.
+  struct Backlog {
     // A request's size is unknown until it is read, so each is taken to be like the last.
     size_t UnreadBytes() const;
 
     std::string name;
-    std::deque<Reader> unread;
+    std::deque<UnreadRequest> unread;
     size_t reads = 0;
     size_t last_request_bytes = 0;
     bool in_line = false;
   };
 
-  struct Read {
-    Connection* connection;
+  struct ActiveRead {
+    Backlog* connection;
     std::function<void(const absl::Status&)> refuse;
     int ticks = 0;
   };
 
-  void Finish(std::list<Read>::iterator read, size_t bytes);
+  void Finish(std::list<ActiveRead>::iterator read, size_t bytes);
   // Puts `connection` in line if it can take a turn, or forgets it if it has no calls.
-  void Place(Connection& connection);
+  void Place(Backlog& connection);
   void StartReads();
   void Shed();
   // Runs `change`, and keeps `unread_bytes_` right.
-  void Update(Connection& connection, auto change);
+  void Update(Backlog& connection, auto change);
 
-  StableStringMap<Connection> connections_;
-  std::deque<Connection*> line_;
-  std::list<Read> reads_;
+  StableStringMap<Backlog> connections_;
+  std::deque<Backlog*> line_;
+  std::list<ActiveRead> reads_;
   size_t prompt_reads_ = 0;  // Those that are not slow yet.
   size_t unread_bytes_ = 0;
 };

@@ -1,9 +1,15 @@
 #include "broker/services/access_service.h"
 
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
 #include "broker/access/field_reader.h"
-#include "broker/access/grants.h"
-#include "broker/access/removals.h"
-#include "broker/inbox/store.h"
+#include "broker/access/removal_kinds.h"
+#include "broker/inbox/insert.h"
+#include "broker/inbox/notice.h"
+#include "broker/services/no_database.h"
 
 namespace belfry {
 namespace {
@@ -17,67 +23,38 @@ std::string ReadGrantee(FieldReader& read, std::string_view text) {
   return read.Subject("subject", text, {kUserPrefix, kGroupPrefix, kTokenPrefix});
 }
 
-template <typename Call>
-Replicator::Done AnswerTo(const Call& call) {
-  return [call](const absl::Status& status) {
-    status.ok() ? call.Answer(v1::AccessResponse()) : call.Answer(status);
-  };
+struct Membership {
+  std::string group;
+  std::string member;
+};
+
+Membership ReadMembership(FieldReader& read, const v1::MembershipRequest& request) {
+  return {read.Group("group", request.group()),
+          read.Subject("member", request.member(), {kUserPrefix, kGroupPrefix})};
 }
 
 }  // namespace
 
-AccessService::AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* storage,
-                             bool own_authorizer)
-    : bus_(bus), storage_(storage) {
-  if (own_authorizer) {
-    grants_usable_ = absl::FailedPreconditionError(
-        "AUTHORIZER_URL replaces the built-in resources and grants; call Recheck after a change");
-  }
-  api.AddUnary("belfry.v1.Access.PutResource", &keys, this, &AccessService::PutResource);
-  api.AddUnary("belfry.v1.Access.DeleteResource", &keys, this, &AccessService::DeleteResource);
-  api.AddUnary("belfry.v1.Access.Grant", &keys, this, &AccessService::Grant);
-  api.AddUnary("belfry.v1.Access.Revoke", &keys, this, &AccessService::Revoke);
-  api.AddUnary("belfry.v1.Access.Check", &keys, this, &AccessService::Check);
-  api.AddUnary("belfry.v1.Access.Recheck", &keys, this, &AccessService::Recheck);
-  api.AddUnary<v1::MembershipRequest, v1::AccessResponse>(
-      "belfry.v1.Access.AddMember", &keys,
-      std::bind_front(&AccessService::ChangeMember, this, AddMember, Pace::kQuick));
-  api.AddUnary<v1::MembershipRequest, v1::AccessResponse>(
-      "belfry.v1.Access.RemoveMember", &keys,
-      std::bind_front(&AccessService::ChangeMember, this, RemoveMember, Pace::kRemoval));
+AccessService::AccessService(MethodTable& table, const Keyring& keys, const Parts& parts)
+    : parts_(parts) {
+  const auto add = [&]<typename Request, typename Response>(
+                       const std::string& name,
+                       Future<absl::StatusOr<Response>> (AccessService::*method)(const Request&)) {
+    table.AddAsync<Request, Response>("belfry.v1.Access." + name, &keys,
+                                      std::bind_front(method, this));
+  };
+  add("PutResource", &AccessService::PutResource);
+  add("DeleteResource", &AccessService::DeleteResource);
+  add("Grant", &AccessService::Grant);
+  add("Revoke", &AccessService::Revoke);
+  add("AddMember", &AccessService::AddMember);
+  add("RemoveMember", &AccessService::RemoveMember);
+  add("Recheck", &AccessService::Recheck);
+  add("Check", &AccessService::Check);
 }
 
-template <typename Request>
-void AccessService::Commit(const Change<Request>& call, const absl::Status& checked,
-                           std::function<Edit(Transaction&)> work, Pace pace) {
-  // Groups also serve notifications, so they do not depend on the authorizer.
-  if (!std::is_same_v<Request, v1::MembershipRequest> && !grants_usable_.ok()) {
-    return call.Answer(grants_usable_);
-  }
-  if (storage_ == nullptr) return call.Answer(NoStorage());
-  if (!checked.ok()) return call.Answer(checked);
-  Database& database = pace == Pace::kRemoval ? storage_->removals
-                       : pace == Pace::kQuick ? storage_->access
-                                              : storage_->slow_access;
-  database.Run(
-      pace == Pace::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
-      [this, work = std::move(work)](Transaction& tx) {
-        const Edit edit = work(tx);
-        return std::pair(edit, storage_->Announce(tx, edit));
-      },
-      [this, call](const absl::StatusOr<std::pair<Edit, LogRange>>& committed) {
-        if (!committed.ok()) return call.Answer(committed.status());
-        const auto await_others = [&](const Replicator::Done& done) {
-          committed->first.additive ? done(absl::OkStatus())
-                                    : bus_.replicator.Await(committed->second, done);
-        };
-        RecheckEverywhere(bus_, {committed->first.fact}, await_others, AnswerTo(call));
-      });
-}
-
-void AccessService::PutResource(const Change<v1::PutResourceRequest>& call) {
-  const v1::PutResourceRequest& request = call.request();
-  FieldReader read(bus_.rules.topics);
+AccessService::Changed AccessService::PutResource(const v1::PutResourceRequest& request) {
+  ResourceFieldReader read(parts_.rules);
   const Resource resource{
       .resource = read.StoredResource("resource", request.resource()),
       .parent = request.parent().empty() ? "" : read.StoredResource("parent", request.parent()),
@@ -87,22 +64,19 @@ void AccessService::PutResource(const Change<v1::PutResourceRequest>& call) {
       .navigate_folder_id = CanonicalId(
           read.Text("navigate_folder_id", request.navigate_folder_id(), kMaxLabelBytes)),
   };
-  Commit(call, read.status(),
-         [resource](Transaction& tx) { return belfry::PutResource(tx, resource); });
+  return ChangeGrants(read.status(), Speed::kQuick,
+                      [resource](Transaction& tx) { return belfry::PutResource(tx, resource); });
 }
 
-void AccessService::DeleteResource(const Change<v1::DeleteResourceRequest>& call) {
-  FieldReader read(bus_.rules.topics);
-  const std::string resource = read.StoredResource("resource", call.request().resource());
-  Commit(
-      call, read.status(),
-      [resource](Transaction& tx) { return belfry::DeleteResource(tx, resource); },
-      Pace::kUnbounded);
+AccessService::Changed AccessService::DeleteResource(const v1::DeleteResourceRequest& request) {
+  ResourceFieldReader read(parts_.rules);
+  const std::string resource = read.StoredResource("resource", request.resource());
+  return ChangeGrants(read.status(), Speed::kUnbounded,
+                      [resource](Transaction& tx) { return belfry::DeleteResource(tx, resource); });
 }
 
-void AccessService::Grant(const Change<v1::GrantRequest>& call) {
-  const v1::GrantRequest& request = call.request();
-  FieldReader read(bus_.rules.topics);
+AccessService::Changed AccessService::Grant(const v1::GrantRequest& request) {
+  ResourceFieldReader read(parts_.rules);
   belfry::Grant grant{
       .resource = read.StoredResource("resource", request.resource()),
       .subject = ReadGrantee(read, request.subject()),
@@ -111,60 +85,88 @@ void AccessService::Grant(const Change<v1::GrantRequest>& call) {
       .granter = read.OptionalUser("granter", request.granter()),
   };
   if (request.has_expires_at()) grant.expires_at = read.Moment("expires_at", request.expires_at());
-  const bool notifies_group = !request.silent() && grant.subject.starts_with(kGroupPrefix);
   const auto work = [this, grant, silent = request.silent()](Transaction& tx) {
     const Granted granted = PutGrant(tx, grant);
     const std::optional<Notice> notice = Notice::ForGrant(grant, granted, Now::Read().wall);
-    if (notice && !silent) Store(tx, {&*notice, 1}, bus_);
+    if (notice && !silent) {
+      parts_.pokes.Received(tx, InsertNotifications(tx, {&*notice, 1}).recipients);
+    }
     return granted.edit;
   };
-  Commit(call, read.status(), work, notifies_group ? Pace::kNotifying : Pace::kQuick);
+  const bool notifies_group = !request.silent() && grant.subject.starts_with(kGroupPrefix);
+  return ChangeGrants(read.status(), notifies_group ? Speed::kSlow : Speed::kQuick, work);
 }
 
-void AccessService::Revoke(const Change<v1::RevokeRequest>& call) {
-  FieldReader read(bus_.rules.topics);
-  const std::string resource = read.StoredResource("resource", call.request().resource());
-  const std::string subject = ReadGrantee(read, call.request().subject());
-  Commit(
-      call, read.status(),
-      [resource, subject](Transaction& tx) { return DeleteGrant(tx, resource, subject); },
-      Pace::kRemoval);
-}
-
-void AccessService::ChangeMember(Edit (*change)(Transaction&, const std::string&,
-                                                const std::string&),
-                                 Pace pace, const Change<v1::MembershipRequest>& call) {
-  FieldReader read(bus_.rules.topics);
-  const std::string group = read.Group("group", call.request().group());
-  const std::string member =
-      read.Subject("member", call.request().member(), {kUserPrefix, kGroupPrefix});
-  Commit(
-      call, read.status(),
-      [change, group, member](Transaction& tx) { return change(tx, group, member); }, pace);
-}
-
-void AccessService::Check(const Unary<v1::CheckRequest, v1::CheckResponse>& call) {
-  FieldReader read(bus_.rules.topics);
-  const std::string user = read.User("user", call.request().user());
-  const std::string resource = read.Resource("resource", call.request().resource());
-  if (!read.status().ok()) return call.Answer(read.status());
-  const Permits::Handle permit = bus_.permits.For(user, resource);
-  // Whoever calls a waiter holds its permit.
-  bus_.permits.Ask(permit, Permit::Need::kFresh, [call, &held = *permit](const auto& status) {
-    if (!status.ok()) return call.Answer(status);
-    v1::CheckResponse response;
-    response.set_read(held.read());
-    response.set_write(held.write());
-    call.Answer(response);
+AccessService::Changed AccessService::Revoke(const v1::RevokeRequest& request) {
+  ResourceFieldReader read(parts_.rules);
+  const std::string resource = read.StoredResource("resource", request.resource());
+  const std::string subject = ReadGrantee(read, request.subject());
+  return ChangeGrants(read.status(), Speed::kUrgent, [resource, subject](Transaction& tx) {
+    return DeleteGrant(tx, resource, subject);
   });
 }
 
-void AccessService::Recheck(const Change<v1::RecheckRequest>& call) {
-  FieldReader read(bus_.rules.topics);
-  const std::string user = read.OptionalUser("user", call.request().user());
-  const std::string resource = read.OptionalResource("resource", call.request().resource());
-  if (!read.status().ok()) return call.Answer(read.status());
-  AwaitRemovals(bus_, {RemovalOf(Fact::Scope(user, resource).Gone())}, AnswerTo(call));
+// Groups also serve notifications, so they work with an application's own authorizer too.
+AccessService::Changed AccessService::AddMember(const v1::MembershipRequest& request) {
+  FieldReader read;
+  const Membership membership = ReadMembership(read, request);
+  return Change(read.status(), Speed::kQuick, [membership](Transaction& tx) {
+    return belfry::AddMember(tx, membership.group, membership.member);
+  });
+}
+
+AccessService::Changed AccessService::RemoveMember(const v1::MembershipRequest& request) {
+  FieldReader read;
+  const Membership membership = ReadMembership(read, request);
+  return Change(read.status(), Speed::kUrgent, [membership](Transaction& tx) {
+    return belfry::RemoveMember(tx, membership.group, membership.member);
+  });
+}
+
+AccessService::Changed AccessService::Recheck(const v1::RecheckRequest& request) {
+  ResourceFieldReader read(parts_.rules);
+  const std::string user = read.OptionalUser("user", request.user());
+  const std::string resource = read.OptionalResource("resource", request.resource());
+  if (!read.status().ok()) co_return read.status();
+  const std::vector removals{ChangeRemoval(Fact::Scope(user, resource).Gone())};
+  const absl::Status enforced = co_await parts_.removals.Enforce(removals);
+  if (!enforced.ok()) co_return enforced;
+  co_return v1::AccessResponse();
+}
+
+Future<absl::StatusOr<v1::CheckResponse>> AccessService::Check(const v1::CheckRequest& request) {
+  ResourceFieldReader read(parts_.rules);
+  const std::string user = read.User("user", request.user());
+  const std::string resource = read.Resource("resource", request.resource());
+  if (!read.status().ok()) co_return read.status();
+  Permits::Handle handle = parts_.permits.For(user, resource);
+  auto answered = Future<absl::Status>::FromCallback(&Permits::Ask, parts_.permits, handle,
+                                                     Permit::Need::kFresh);
+  // The permit owns this coroutine while it waits, and Permits keeps the permit alive until it has
+  // been answered. Holding it here as well would make a cycle.
+  const Permit& permit = *std::exchange(handle, nullptr);
+  const absl::Status status = co_await std::move(answered);
+  if (!status.ok()) co_return status;
+  v1::CheckResponse response;
+  response.set_read(permit.read());
+  response.set_write(permit.write());
+  co_return response;
+}
+
+AccessService::Changed AccessService::ChangeGrants(const absl::Status& checked, Speed speed,
+                                                   const AccessChanges::Work& work) {
+  if (!parts_.own_authorizer) return Change(checked, speed, work);
+  return Changed::Ready(absl::FailedPreconditionError(
+      "AUTHORIZER_URL replaces the built-in resources and grants; call Recheck after a change"));
+}
+
+AccessService::Changed AccessService::Change(absl::Status checked, Speed speed,
+                                             AccessChanges::Work work) {
+  if (parts_.changes == nullptr) co_return NoDatabase();
+  if (!checked.ok()) co_return checked;
+  const absl::Status status = co_await parts_.changes->CommitAndEnforce(speed, std::move(work));
+  if (!status.ok()) co_return status;
+  co_return v1::AccessResponse();
 }
 
 }  // namespace belfry

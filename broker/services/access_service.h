@@ -1,10 +1,15 @@
 #pragma once
 
+#include "absl/status/statusor.h"
 #include "belfry/v1/access.pb.h"
-#include "broker/access/grants.h"
+#include "broker/access/access_changes.h"
+#include "broker/access/permits.h"
+#include "broker/access/removals.h"
+#include "broker/auth/keyring.h"
+#include "broker/inbox/pokes.h"
 #include "broker/server/method_table.h"
-#include "broker/wiring/bus.h"
-#include "broker/wiring/database_features.h"
+#include "common/base/future.h"
+#include "common/protocol/topic.h"
 
 namespace belfry {
 
@@ -12,33 +17,35 @@ namespace belfry {
 // and the subscriptions that it affects have been checked again.
 class AccessService {
  public:
-  // `storage` may be null. With `own_authorizer`, an application has replaced the built-in grants.
-  AccessService(Api& api, const Keyring& keys, Bus& bus, Storage* storage, bool own_authorizer);
+  struct Parts {
+    const TopicRules& rules;
+    Permits& permits;
+    Removals& removals;
+    Pokes& pokes;
+    AccessChanges* changes;  // Null without a database.
+    bool own_authorizer;     // An application's authorizer has replaced the built-in grants.
+  };
+
+  AccessService(MethodTable& table, const Keyring& keys, const Parts& parts);
 
  private:
-  // How long a change may take. None queues behind a slower one, the last two aside.
-  enum class Pace : uint8_t { kRemoval, kQuick, kNotifying, kUnbounded };
+  using Speed = AccessChanges::Speed;
+  using Changed = Future<absl::StatusOr<v1::AccessResponse>>;
 
-  template <typename Request>
-  using Change = Unary<Request, v1::AccessResponse>;
+  Changed PutResource(const v1::PutResourceRequest& request);
+  Changed DeleteResource(const v1::DeleteResourceRequest& request);
+  Changed Grant(const v1::GrantRequest& request);
+  Changed Revoke(const v1::RevokeRequest& request);
+  Changed AddMember(const v1::MembershipRequest& request);
+  Changed RemoveMember(const v1::MembershipRequest& request);
+  Changed Recheck(const v1::RecheckRequest& request);
+  Future<absl::StatusOr<v1::CheckResponse>> Check(const v1::CheckRequest& request);
 
-  void PutResource(const Change<v1::PutResourceRequest>& call);
-  void DeleteResource(const Change<v1::DeleteResourceRequest>& call);
-  void Grant(const Change<v1::GrantRequest>& call);
-  void Revoke(const Change<v1::RevokeRequest>& call);
-  void ChangeMember(Edit (*change)(Transaction&, const std::string&, const std::string&), Pace pace,
-                    const Change<v1::MembershipRequest>& call);
-  void Check(const Unary<v1::CheckRequest, v1::CheckResponse>& call);
-  void Recheck(const Change<v1::RecheckRequest>& call);
+  // These run `work`, unless `checked`, the outcome of reading the request, is an error.
+  Changed ChangeGrants(const absl::Status& checked, Speed speed, const AccessChanges::Work& work);
+  Changed Change(absl::Status checked, Speed speed, AccessChanges::Work work);
 
-  // Runs `work`, which returns what to announce, unless `checked` is an error.
-  template <typename Request>
-  void Commit(const Change<Request>& call, const absl::Status& checked,
-              std::function<Edit(Transaction&)> work, Pace pace = Pace::kQuick);
-
-  Bus& bus_;
-  Storage* storage_;
-  absl::Status grants_usable_;
+  Parts parts_;
 };
 
 }  // namespace belfry

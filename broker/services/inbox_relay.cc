@@ -1,21 +1,62 @@
-#include "broker/services/inbox_service.h"
+#include "broker/services/inbox_relay.h"
+
+#include <algorithm>
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "broker/access/gates.h"
+#include "broker/inbox/verbs.h"
+#include "broker/services/no_database.h"
 #include "common/base/user_limiter.h"
 
 namespace belfry {
 namespace {
 
+namespace pb = google::protobuf;
+
+// InboxAnswer has one field for each type of response.
+v1::InboxAnswer ToInboxAnswer(std::unique_ptr<pb::Message> response) {
+  v1::InboxAnswer answer;
+  const pb::Descriptor& type = *v1::InboxAnswer::descriptor();
+  for (int i = 0; i < type.field_count(); ++i) {
+    if (type.field(i)->message_type() != response->GetDescriptor()) continue;
+    v1::InboxAnswer::GetReflection()->SetAllocatedMessage(&answer, response.release(),
+                                                          type.field(i));
+    break;
+  }
+  return answer;
+}
+
+// Runs the verb that `call` names, on the inbox of its caller and no other.
+Future<absl::StatusOr<v1::InboxAnswer>> RunVerb(Inboxes& inboxes, const v1::InboxCall& call) {
+  const auto verb = std::ranges::find(InboxVerbs(), call.kind_case(), &InboxVerb::relayed_as);
+  if (verb == InboxVerbs().end()) {
+    co_return absl::UnimplementedError("the gateway is newer than this broker");
+  }
+  const pb::Message& sent = v1::InboxCall::GetReflection()->GetMessage(
+      call, v1::InboxCall::descriptor()->FindFieldByNumber(call.kind_case()));
+  const std::unique_ptr<pb::Message> request(sent.New());
+  request->CopyFrom(sent);
+  request->GetReflection()->SetString(request.get(), sent.GetDescriptor()->FindFieldByName("user"),
+                                      call.caller().who().user());
+  absl::StatusOr<std::unique_ptr<pb::Message>> response = co_await verb->run(inboxes, *request);
+  if (!response.ok()) co_return response.status();
+  co_return ToInboxAnswer(*std::move(response));
+}
+
 // Runs browsers' calls, two at a time for each user, so that no user can take the whole pool.
 class InboxRelay {
  public:
-  using RelayedCall = Unary<v1::InboxCall, v1::InboxAnswer>;
+  using RelayedCall = UnaryCall<v1::InboxCall, v1::InboxAnswer>;
 
-  InboxRelay(Bus& bus, Storage* storage) : bus_(bus), storage_(storage) {}
+  InboxRelay(Admission& admission, Inboxes* inboxes) : admission_(admission), inboxes_(inboxes) {}
 
   void Receive(const RelayedCall& call) {
-    if (storage_ == nullptr) return call.Answer(NoStorage());
+    if (inboxes_ == nullptr) return call.Answer(NoDatabase());
     const v1::Caller& caller = call.request().caller();
-    bus_.entrance.Admit(caller.who(), caller.proof(),
-                        std::bind_front(&InboxRelay::OnAdmitted, this, call));
+    admission_.Admit(caller.who(), caller.proof(),
+                     std::bind_front(&InboxRelay::OnAdmitted, this, call));
   }
 
  private:
@@ -30,38 +71,8 @@ class InboxRelay {
   }
 
   void Run(const RelayedCall& call) {
-    const v1::InboxCall& asked = call.request();
     if (call.abandoned()) return Finish(call, absl::CancelledError());
-    switch (asked.kind_case()) {
-      case v1::InboxCall::kList:
-        return Pass(call, &Inbox::List, asked.list(), &v1::InboxAnswer::mutable_page);
-      case v1::InboxCall::kCountUnread:
-        return Pass(call, &Inbox::CountUnread, asked.count_unread(),
-                    &v1::InboxAnswer::mutable_count);
-      case v1::InboxCall::kMarkRead:
-        return Pass(call, &Inbox::MarkRead, asked.mark_read(), &v1::InboxAnswer::mutable_done);
-      case v1::InboxCall::kRemove:
-        return Pass(call, &Inbox::Delete, asked.remove(), &v1::InboxAnswer::mutable_done);
-      case v1::InboxCall::kMarkAllRead:
-        return Pass(call, &Inbox::MarkAllRead, asked.mark_all_read(),
-                    &v1::InboxAnswer::mutable_marked);
-      case v1::InboxCall::KIND_NOT_SET:
-        return Finish(call, absl::UnimplementedError("the gateway is newer than this broker"));
-    }
-  }
-
-  template <typename Request, typename Response>
-  void Pass(const RelayedCall& call,
-            void (Inbox::*method)(const Request&, const Inbox::Done<Response>&), Request request,
-            Response* (v1::InboxAnswer::*slot)()) {
-    request.set_user(call.request().caller().who().user());
-    (storage_->inbox.*method)(request,
-                              [this, call, slot](const absl::StatusOr<Response>& response) {
-                                if (!response.ok()) return Finish(call, response.status());
-                                v1::InboxAnswer answer;
-                                *(answer.*slot)() = *response;
-                                Finish(call, std::move(answer));
-                              });
+    RunVerb(*inboxes_, call.request()).Then(std::bind_front(&InboxRelay::Finish, this, call));
   }
 
   void Finish(const RelayedCall& call, const absl::StatusOr<v1::InboxAnswer>& answer) {
@@ -69,17 +80,18 @@ class InboxRelay {
     limiter_.Finish(call.request().caller().who().user());
   }
 
-  Bus& bus_;
-  Storage* storage_;
+  Admission& admission_;
+  Inboxes* inboxes_;
   UserLimiter limiter_;
 };
 
 }  // namespace
 
-void AddInboxRelay(Api& api, const Keyring& gateway_keys, Bus& bus, Storage* storage) {
-  api.AddUnary<v1::InboxCall, v1::InboxAnswer>(
+void AddInboxRelay(MethodTable& table, const Keyring& gateway_keys, Admission& admission,
+                   Inboxes* inboxes) {
+  table.AddUnary<v1::InboxCall, v1::InboxAnswer>(
       "belfry.v1.Link.CallInbox", &gateway_keys,
-      std::bind_front(&InboxRelay::Receive, std::make_shared<InboxRelay>(bus, storage)));
+      std::bind_front(&InboxRelay::Receive, std::make_shared<InboxRelay>(admission, inboxes)));
 }
 
 }  // namespace belfry

@@ -1,21 +1,23 @@
 #include "broker/services/inbox_service.h"
 
 #include <algorithm>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "broker/access/field_reader.h"
+#include "broker/inbox/insert.h"
+#include "broker/inbox/verbs.h"
+#include "broker/outbox/sql_outbox_table.h"
+#include "broker/publish/publish_scheduler.h"
 #include "broker/server/requests/batch_reader.h"
 #include "broker/services/item_errors.h"
-#include "broker/inbox/store.h"
-#include "broker/sockets/disconnector.h"
+#include "broker/services/no_database.h"
 #include "common/base/invalid_field.h"
 
 namespace belfry {
 namespace {
-
-struct Parts {
-  Bus& bus;
-  Storage& storage;
-};
 
 // `item` is a NotifyRequest in `request`.
 absl::StatusOr<Notice> NoticeFrom(const EncodedRequest& request, std::string_view item,
@@ -36,164 +38,153 @@ absl::StatusOr<Notice> NoticeFrom(const EncodedRequest& request, std::string_vie
   return notice;
 }
 
-void Notify(const Parts& parts, const Unary<EncodedRequest, v1::NotifyResponse>& call) {
-  absl::StatusOr<Notice> notice =
-      NoticeFrom(call.request(), call.request().bytes(), parts.bus.rules);
+void Notify(const InboxServiceParts& parts,
+            const UnaryCall<EncodedRequest, v1::NotifyResponse>& call) {
+  absl::StatusOr<Notice> notice = NoticeFrom(call.request(), call.request().bytes(), parts.rules);
   if (!notice.ok()) return call.Answer(notice.status());
-  const auto answer = [call = call.WithoutRequest()](const Notifier::Outcomes& outcomes) {
-    if (!outcomes.front().ok()) return call.Answer(outcomes.front().status());
+  const auto answer = [call = call.WithoutRequest()](const Notifier::Results& results) {
+    if (!results.front().ok()) return call.Answer(results.front().status());
     v1::NotifyResponse response;
-    response.set_created(*outcomes.front());
+    response.set_created(*results.front());
     call.Answer(response);
   };
-  parts.storage.notifier.Notify({*std::move(notice)}, answer);
+  parts.notifier.Notify({*std::move(notice)}, answer);
 }
 
 // A NotifyBatch whose items are being checked, a step at a time. They are then stored together.
 class NoticeBatch {
  public:
-  using BatchCall = Unary<EncodedRequest, v1::NotifyBatchResponse>;
+  using BatchCall = UnaryCall<EncodedRequest, v1::NotifyBatchResponse>;
 
-  NoticeBatch(const Parts& parts, const BatchCall& call)
+  NoticeBatch(const InboxServiceParts& parts, const BatchCall& call)
       : parts_(parts), call_(call.WithoutRequest()), items_(call.shared_request()) {}
 
   // About what the request and its notices will hold. The largest batch is charged less, so that
-  // it fits in an Intake and leaves room for small ones.
+  // it fits in the scheduler and leaves room for small ones.
   static size_t Charge(const BatchCall& call) {
     const size_t notices = sizeof(Notice) * call.request().outer_fields() +
                            sizeof(std::string) * call.request().fields();
-    return std::min(call.bytes() + notices, Intake::kMaxWaitingBytes * 3 / 4);
+    return std::min(call.bytes() + notices, PublishScheduler::kMaxWaitingBytes * 3 / 4);
   }
 
-  // An Intake::Step.
+  // A PublishScheduler::Step.
   bool Step() {
-    for (items_.BeginStep(); items_.more_in_step(); items_.Advance()) {
-      absl::StatusOr<Notice> notice = NoticeFrom(items_.request(), items_.item(), parts_.bus.rules);
+    for (StepBudget budget; !items_.done() && !budget.spent(); items_.Advance()) {
+      budget.SpendItem();
+      budget.SpendBytes(items_.item().size());
+      absl::StatusOr<Notice> notice = NoticeFrom(items_.request(), items_.item(), parts_.rules);
       const bool unexplained = checks_.size() - notices_.size() >= kMaxExplainedErrors;
       checks_.push_back(unexplained ? absl::Status(notice.status().code(), "") : notice.status());
       if (notice.ok()) notices_.push_back(*std::move(notice));
     }
     if (!items_.done()) return false;
-    parts_.storage.notifier.Notify(std::move(notices_),
-                                   std::bind_front(Answer, call_, std::move(checks_)));
+    parts_.notifier.Notify(std::move(notices_), std::bind_front(Answer, call_, std::move(checks_)));
     return true;
   }
 
  private:
   static void Answer(const BatchCall& call, const std::vector<absl::Status>& checks,
-                     const Notifier::Outcomes& outcomes) {
-    const auto turned_away = [](const auto& outcome) {
-      return absl::IsUnavailable(outcome.status()) || absl::IsResourceExhausted(outcome.status());
+                     const Notifier::Results& results) {
+    const auto turned_away = [](const auto& result) {
+      return absl::IsUnavailable(result.status()) || absl::IsResourceExhausted(result.status());
     };
-    if (!outcomes.empty() && std::ranges::all_of(outcomes, turned_away)) {
-      return call.Answer(outcomes.front().status());
+    if (!results.empty() && std::ranges::all_of(results, turned_away)) {
+      return call.Answer(results.front().status());
     }
     v1::NotifyBatchResponse response;
-    auto next = outcomes.begin();
+    auto next = results.begin();
     for (size_t index = 0; index < checks.size(); ++index) {
-      const absl::StatusOr<uint32_t> outcome = checks[index].ok() ? *next++ : checks[index];
-      outcome.ok() ? response.set_created(response.created() + *outcome)
-                   : AddItemError(response, index, outcome.status());
+      const absl::StatusOr<uint32_t> result = checks[index].ok() ? *next++ : checks[index];
+      result.ok() ? response.set_created(response.created() + *result)
+                  : AddItemError(response, index, result.status());
     }
     call.Answer(response);
   }
 
-  Parts parts_;
+  InboxServiceParts parts_;
   BatchCall call_;
   BatchReader items_;
   std::vector<absl::Status> checks_;  // One for each item so far.
   std::vector<Notice> notices_;       // Those that passed.
 };
 
-void AddNotifyBatch(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
-  // Not the bus's intake: storing a notification does not wait for a gateway.
-  const auto never = [] { return false; };
-  const auto intake = std::make_shared<Intake>(never, never);
-  intake->ShareThread(std::bind_front(&Loop::WhenIdle, &loop));
-  api.AddUnary<EncodedRequest, v1::NotifyBatchResponse>(
-      "belfry.v1.Inbox.NotifyBatch", &keys, [&bus, storage, intake](const auto& call) {
-        if (storage == nullptr) return call.Answer(NoStorage());
-        const auto batch = std::make_shared<NoticeBatch>(Parts{bus, *storage}, call);
-        const auto step = std::bind_front(&NoticeBatch::Step, batch);
-        if (intake->Submit(NoticeBatch::Charge(call), step).ok()) return;
-        call.Answer(absl::ResourceExhaustedError("64 MiB of notifications wait to be checked"));
-      });
+void NotifyBatch(const InboxServiceParts& parts, PublishScheduler& scheduler,
+                 const NoticeBatch::BatchCall& call) {
+  const auto step = std::bind_front(&NoticeBatch::Step, std::make_shared<NoticeBatch>(parts, call));
+  if (scheduler.Submit(NoticeBatch::Charge(call), step).ok()) return;
+  call.Answer(absl::ResourceExhaustedError("64 MiB of notifications wait to be checked"));
 }
 
-void RunCleanup(const Parts& parts,
-                const Unary<v1::RunCleanupRequest, v1::RunCleanupResponse>& call) {
-  Retention& retention = parts.storage.retention;
-  const uint32_t days = call.request().has_retention_days()
-                            ? std::clamp(call.request().retention_days(), 1, 100'000)
-                            : retention.days();
-  retention.Run(days, [call](const absl::StatusOr<uint32_t>& deleted) {
-    if (!deleted.ok()) return call.Answer(deleted.status());
-    v1::RunCleanupResponse response;
-    response.set_deleted(*deleted);
-    call.Answer(response);
-  });
+Future<absl::StatusOr<v1::RunCleanupResponse>> RunCleanup(Retention* retention,
+                                                          const v1::RunCleanupRequest& request) {
+  const uint32_t days = request.has_retention_days()
+                            ? std::clamp(request.retention_days(), 1, 100'000)
+                            : retention->days();
+  const absl::StatusOr<uint32_t> deleted =
+      co_await Future<absl::StatusOr<uint32_t>>::FromCallback(&Retention::Run, retention, days);
+  if (!deleted.ok()) co_return deleted.status();
+  v1::RunCleanupResponse response;
+  response.set_deleted(*deleted);
+  co_return response;
 }
 
-// Access goes first, so that nothing new is addressed to the user while their rows are deleted.
-void EraseUser(const Parts& parts, const Unary<v1::UserRequest, v1::EraseUserResponse>& call) {
-  FieldReader read(parts.bus.rules.topics);
-  const std::string user = read.User("user", call.request().user());
-  if (!read.status().ok()) return call.Answer(read.status());
+Future<absl::StatusOr<v1::EraseUserResponse>> EraseUser(InboxServiceParts parts,
+                                                        const v1::UserRequest& request) {
+  FieldReader read;
+  const std::string user = read.User("user", request.user());
+  if (!read.status().ok()) co_return read.status();
 
-  const auto erase_rows = [parts, call,
-                           user](const absl::StatusOr<v1::DisconnectResponse>& closed) {
-    if (!closed.ok()) return call.Answer(closed.status());
-    parts.storage.inbox.Erase(user, [call, closed](const absl::StatusOr<uint32_t>& deleted) {
-      if (!deleted.ok()) return call.Answer(deleted.status());
-      v1::EraseUserResponse response;
-      response.set_deleted(*deleted);
-      response.set_disconnected(closed->disconnected());
-      call.Answer(response);
-    });
-  };
-  const auto erase_access = [parts, user](Transaction& tx) {
+  // Access goes first, so that nothing new is addressed to the user while their rows are deleted.
+  const AccessChanges::Work erase_access = [user](Transaction& tx) {
     const Edit edit = EraseAccess(tx, user);
-    ErasePending(tx, user);
-    parts.storage.Announce(tx, edit);
+    EraseWaitingNotifications(tx, user);
+    EraseIdempotencyKeys(tx, user);
+    return edit;
   };
-  parts.storage.slow_access.Run(TransactionKind::kWrite, erase_access,
-                                [parts, call, user, erase_rows](const absl::Status& status) {
-                                  if (!status.ok()) return call.Answer(status);
-                                  CutOffUser(parts.bus, &parts.storage, user, erase_rows);
-                                });
+  const auto committed = co_await parts.access.Commit(AccessChanges::Speed::kSlow, erase_access);
+  if (!committed.ok()) co_return committed.status();
+
+  const auto closed = co_await parts.disconnector.CutOffUser(user);
+  if (!closed.ok()) co_return closed.status();
+
+  const absl::StatusOr<uint32_t> deleted = co_await parts.inboxes.Erase(user);
+  if (!deleted.ok()) co_return deleted.status();
+
+  v1::EraseUserResponse response;
+  response.set_deleted(*deleted);
+  response.set_disconnected(closed->disconnected());
+  co_return response;
+}
+
+void RefuseEveryMethod(MethodTable& table, const Keyring& keys) {
+  const auto& service = *v1::NotifyRequest::descriptor()->file()->FindServiceByName("Inbox");
+  for (int i = 0; i < service.method_count(); ++i) {
+    table.AddRefusal(service.method(i)->full_name(), &keys, NoDatabase());
+  }
 }
 
 }  // namespace
 
-void AddInboxService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage) {
-  const auto add = [&]<typename Request, typename Response>(
-                       const std::string& name,
-                       void (*handler)(const Parts&, const Unary<Request, Response>&)) {
-    api.AddUnary<Request, Response>(
-        "belfry.v1.Inbox." + name, &keys, [&bus, storage, handler](const auto& call) {
-          storage == nullptr ? call.Answer(NoStorage()) : handler({bus, *storage}, call);
-        });
-  };
-  add("Notify", Notify);
-  AddNotifyBatch(api, keys, loop, bus, storage);
-  add("RunCleanup", RunCleanup);
-  add("EraseUser", EraseUser);
-
-  const auto add_twin = [&]<typename Request, typename Response>(
-                            const std::string& name,
-                            void (Inbox::*method)(const Request&, const Inbox::Done<Response>&)) {
-    api.AddUnary<Request, Response>(
-        "belfry.v1.Inbox." + name, &keys, [storage, method](const auto& call) {
-          if (storage == nullptr) return call.Answer(NoStorage());
-          (storage->inbox.*method)(call.request(),
-                                   [call](const auto& reply) { call.Answer(reply); });
-        });
-  };
-  add_twin("List", &Inbox::List);
-  add_twin("CountUnread", &Inbox::CountUnread);
-  add_twin("MarkRead", &Inbox::MarkRead);
-  add_twin("Delete", &Inbox::Delete);
-  add_twin("MarkAllRead", &Inbox::MarkAllRead);
+void AddInboxService(MethodTable& table, const Keyring& keys,
+                     const std::optional<InboxServiceParts>& parts) {
+  if (!parts) return RefuseEveryMethod(table, keys);
+  const std::string service = "belfry.v1.Inbox.";
+  table.AddUnary<EncodedRequest, v1::NotifyResponse>(service + "Notify", &keys,
+                                                     std::bind_front(Notify, *parts));
+  // Batches take turns in a scheduler of their own, since storing them need not wait for a gateway.
+  const auto scheduler = std::make_shared<PublishScheduler>(
+      PublishScheduler::Hooks{.yield = std::bind_front(&Loop::WhenIdle, &parts->loop)});
+  table.AddUnary<EncodedRequest, v1::NotifyBatchResponse>(
+      service + "NotifyBatch", &keys,
+      [inbox = *parts, scheduler](const auto& call) { NotifyBatch(inbox, *scheduler, call); });
+  table.AddAsync<v1::RunCleanupRequest, v1::RunCleanupResponse>(
+      service + "RunCleanup", &keys, std::bind_front(RunCleanup, &parts->retention));
+  table.AddAsync<v1::UserRequest, v1::EraseUserResponse>(service + "EraseUser", &keys,
+                                                         std::bind_front(EraseUser, *parts));
+  for (const InboxVerb& verb : InboxVerbs()) {
+    table.AddUntyped(service + std::string(verb.method), &keys,
+                     std::bind_front(verb.run, std::ref(parts->inboxes)));
+  }
 }
 
 }  // namespace belfry

@@ -1,16 +1,32 @@
 #pragma once
 
-#include "broker/server/method_table.h"
-#include "broker/wiring/database_features.h"
+#include <optional>
 
-// `storage` may be null for both.
+#include "broker/access/access_changes.h"
+#include "broker/auth/keyring.h"
+#include "broker/inbox/inboxes.h"
+#include "broker/inbox/notifier.h"
+#include "broker/jobs/retention.h"
+#include "broker/publish/publication_rules.h"
+#include "broker/server/method_table.h"
+#include "broker/sockets/disconnector.h"
+#include "common/rpc/loop.h"
 
 namespace belfry {
 
-// belfry.v1.Inbox.
-void AddInboxService(Api& api, const Keyring& keys, Loop& loop, Bus& bus, Storage* storage);
+// What the inbox's methods need. A broker without a database has none of it.
+struct InboxServiceParts {
+  const PublicationRules& rules;
+  Notifier& notifier;
+  Inboxes& inboxes;
+  Retention& retention;
+  AccessChanges& access;
+  Disconnector& disconnector;
+  Loop& loop;
+};
 
-// belfry.v1.Link/CallInbox, through which gateways serve the same to browsers.
-void AddInboxRelay(Api& api, const Keyring& gateway_keys, Bus& bus, Storage* storage);
+// Adds belfry.v1.Inbox. Without `parts`, each method answers that there is no database.
+void AddInboxService(MethodTable& table, const Keyring& keys,
+                     const std::optional<InboxServiceParts>& parts);
 
 }  // namespace belfry

@@ -1,21 +1,23 @@
 #include "broker/services/link_service.h"
 
+#include <fmt/format.h>
 #include <spdlog/spdlog.h>
+#include <algorithm>
+#include <optional>
+#include <utility>
 
-#include "common/base/json.h"
-#include "common/protocol/link_terms.h"
 #include "common/runtime/process.h"
 
 namespace belfry {
 
-class LinkService::Stream : public std::enable_shared_from_this<Stream> {
+class LinkService::LinkStream : public std::enable_shared_from_this<LinkStream> {
  public:
-  Stream(LinkService& service, std::shared_ptr<Call> call)
-      : service_(service), bus_(service.bus_), call_(std::move(call)) {}
+  LinkStream(LinkService& service, std::shared_ptr<GrpcCall> call)
+      : service_(service), parts_(service.parts_), call_(std::move(call)) {}
 
   void Start() {
     Read();
-    Beat();
+    Heartbeat();
   }
 
   void End(std::string_view why) {
@@ -24,7 +26,7 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     if (!hello_) return;
     spdlog::warn("gateway {:016x} unlinked: {}", hello_->boot_id(), why);
     service_.linked_.erase(hello_->boot_id());
-    bus_.hub.DropGateway(hello_->boot_id());
+    parts_.dispatcher.DropGateway(hello_->boot_id());
   }
 
  private:
@@ -41,7 +43,7 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     silent_beats_ = 0;
     for (const v1::Up& item : request->items()) {
       if (ended_) return;
-      hello_ ? bus_.hub.Handle(*hello_, {request, &item}) : Greet(item.hello());
+      hello_ ? parts_.dispatcher.Handle(*hello_, {request, &item}) : Greet(item.hello());
     }
     if (!ended_) Read();
   }
@@ -55,7 +57,7 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
       return Refuse("needs a newer gateway");
     }
     // The broker may have stopped serving since the call began.
-    if (const absl::Status ready = bus_.replicator.Readiness(); !ready.ok()) {
+    if (const absl::Status ready = parts_.leadership.Readiness(); !ready.ok()) {
       ended_ = true;
       return call_->Finish(ready);
     }
@@ -65,11 +67,11 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
     }
     hello_ = hello;
     service_.linked_.emplace(hello.boot_id(), shared_from_this());
-    bus_.hub.AddGateway(hello, [this] { PumpSoon(); });
+    parts_.dispatcher.AddGateway(hello, [this] { WriteSoon(); });
     spdlog::info("gateway {:016x} linked from {}, version {}", hello.boot_id(), call_->peer(),
                  Quoted(hello.version()));
 
-    bus_.downlinks.Send({hello.boot_id(), 0}, service_.greeting_);
+    parts_.downlinks.Send({hello.boot_id(), 0}, service_.greeting_);
   }
 
   void Refuse(std::string_view why) {
@@ -78,69 +80,69 @@ class LinkService::Stream : public std::enable_shared_from_this<Stream> {
   }
 
   // Whatever else is queued meanwhile goes into the same write.
-  void PumpSoon() {
-    if (std::exchange(pump_due_, true)) return;
-    service_.loop_.WhenIdle([this, self = shared_from_this()] {
-      pump_due_ = false;
-      Pump();
+  void WriteSoon() {
+    if (std::exchange(write_due_, true)) return;
+    parts_.loop.WhenIdle([this, self = shared_from_this()] {
+      write_due_ = false;
+      WriteNext();
     });
   }
 
-  void Pump() {
+  void WriteNext() {
     if (ended_ || !hello_) return;
-    if (bus_.downlinks.Superseded(*hello_)) return End("it has linked to another broker");
-    if (bus_.downlinks.Full(hello_->boot_id())) return End("its queue is full");
+    if (parts_.downlinks.Superseded(*hello_)) return End("it has linked to another broker");
+    if (parts_.downlinks.Full(hello_->boot_id())) return End("its queue is full");
     if (writing_) return;
-    if (auto message = bus_.downlinks.Take(hello_->boot_id())) Write(*std::move(message));
+    if (auto message = parts_.downlinks.Take(hello_->boot_id())) Write(*std::move(message));
   }
 
   void Write(std::string message) {
     writing_ = true;
     call_->Write(std::move(message), [this, self = shared_from_this()](bool ok) {
       writing_ = false;
-      ok ? PumpSoon() : End("the stream ended");
+      ok ? WriteSoon() : End("the stream ended");
     });
   }
 
-  void Beat() {
-    service_.loop_.After(kLinkBeat, [this, self = shared_from_this()] {
+  void Heartbeat() {
+    parts_.loop.After(kLinkBeat, [this, self = shared_from_this()] {
       if (ended_) return;
       if (++silent_beats_ > kLinkSilence / kLinkBeat) return End("it has gone silent");
       if (hello_ && !writing_) Write("");
-      Beat();
+      Heartbeat();
     });
   }
 
   LinkService& service_;
-  Bus& bus_;
-  std::shared_ptr<Call> call_;
+  const Parts& parts_;
+  std::shared_ptr<GrpcCall> call_;
   std::optional<v1::GatewayHello> hello_;
   int silent_beats_ = 0;
-  bool pump_due_ = false;
+  bool write_due_ = false;
   bool writing_ = false;
   bool ended_ = false;
 };
 
-LinkService::LinkService(Api& api, const Keyring& keys, Loop& loop, Bus& bus,
-                         uint32_t retention_days, bool has_inbox)
-    : loop_(loop), bus_(bus) {
+LinkService::LinkService(MethodTable& table, const Keyring& keys, const Parts& parts,
+                         const Features& features)
+    : parts_(parts) {
   v1::BrokerHello& hello = *greeting_.mutable_hello();
   hello.set_protocol(kLinkProtocol);
   hello.set_version(std::string(Version()));
-  hello.set_max_event_bytes(bus.rules.max_event_bytes);
-  hello.set_notifications_retention_days(retention_days);
-  if (has_inbox) hello.add_features(std::string(kInboxFeature));
-  if (bus.replicator.joined()) hello.add_features(std::string(kJoinedFeature));
-  api.AddUnary<v1::ProbeRequest, v1::ProbeResponse>(
+  hello.set_max_event_bytes(features.max_event_bytes);
+  hello.set_notifications_retention_days(features.retention_days);
+  if (features.inbox) hello.add_features(std::string(kInboxFeature));
+  if (features.joined) hello.add_features(std::string(kJoinedFeature));
+  table.AddUnary<v1::ProbeRequest, v1::ProbeResponse>(
       "belfry.v1.Link.Probe", &keys, [this](const auto& call) {
         v1::ProbeResponse load;
         load.set_linked(linked_.contains(call.request().boot_id()));
         load.set_gateways(linked_.size() - (load.linked() ? 1 : 0));
-        load.set_trouble(bus_.replicator.trouble());
+        load.set_trouble(static_cast<uint32_t>(parts_.leadership.health()));
         call.Answer(load);
       });
-  api.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<Call> call) {
-    std::make_shared<Stream>(*this, std::move(call))->Start();
+  table.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<GrpcCall> call) {
+    std::make_shared<LinkStream>(*this, std::move(call))->Start();
   });
 }
 

@@ -2,36 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "broker/services/queries.h"
-#include "broker/access/removals.h"
+#include "broker/access/removal_kinds.h"
 #include "broker/auth/stored_lockouts.h"
 
 namespace belfry {
 namespace {
-
-using OnPersisted = std::function<void(const absl::StatusOr<v1::Removal>&)>;
-
-// Makes a lockout that is in force here outlive the broker, and hold on the others. `done` gets it
-// as it is stored.
-void Persist(Bus& bus, Storage* storage, const v1::Removal& removal, const OnPersisted& done) {
-  if (storage == nullptr) return done(removal);
-  const auto store = [&bus, removal](Transaction& tx) {
-    const v1::Removal stored = StoreLockout(tx, removal);
-    tx.AfterCommit([&bus, stored] { Apply(bus, stored, /*fresh=*/false); });
-    return std::pair(stored, bus.replicator.Log(tx, stored));
-  };
-  storage->removals.Run(TransactionKind::kQuickWrite, store, [&bus, done](const auto& result) {
-    if (!result.ok()) {
-      return done(
-          absl::Status(result.status().code(),
-                       fmt::format("it holds only until the broker restarts, so call again: {}",
-                                   Std(result.status().message()))));
-    }
-    bus.replicator.Await(result->second, [stored = result->first, done](const auto& status) {
-      status.ok() ? done(stored) : done(status);
-    });
-  });
-}
 
 // A token's iat is in whole seconds, so one issued just after a cut-off may look older than it. By
 // this time, none does. A fast issuer's seconds begin at moments that the broker cannot know.
@@ -44,26 +19,60 @@ Time WhenNewTokensWork(const v1::Removal::CutOff& cut_off) {
 
 }  // namespace
 
-// NATS gives the count, and the database the certainty.
-void LockOut(Bus& bus, Storage* storage, const v1::Removal& removal, const OnDisconnected& done) {
-  v1::Query query;
-  *query.mutable_disconnect() = removal;
-  AskEverywhere(bus, query, [&bus, storage, removal, done](const auto& reply, bool partial) {
-    v1::DisconnectResponse response;
-    response.set_disconnected(reply.ok() ? reply->disconnected() : 0);
-    if (partial) response.set_partial(true);
-    Persist(bus, storage, removal, [&bus, response, done](const auto& stored) {
-      if (!stored.ok()) return done(stored.status());
-      if (!stored->has_cut_off()) return done(response);
-      bus.clock.After(WhenNewTokensWork(stored->cut_off()) - Clock::now(),
-                      std::bind_front(done, response));
-    });
-  });
+Disconnector::Disconnected Disconnector::CutOffUser(const std::string& user) {
+  return LockOut(CutOffRemoval(user, Now::Read().wall, parts_.lockouts.LastPostdated(user)));
 }
 
-void CutOffUser(Bus& bus, Storage* storage, const std::string& user, const OnDisconnected& done) {
-  LockOut(bus, storage, CutOffRemoval(user, Now::Read().wall, bus.lockouts.LastPostdated(user)),
-          done);
+Disconnector::Disconnected Disconnector::CloseSocket(const std::string& connection, bool removed) {
+  return LockOut(CloseRemoval(connection, removed));
+}
+
+// Asking the peers closes the sockets quickly and counts them. The log makes it certain.
+Disconnector::Disconnected Disconnector::LockOut(v1::Removal removal) {
+  const v1::DisconnectResponse response = co_await CloseEverywhere(removal);
+  if (parts_.database != nullptr) {
+    const absl::StatusOr<StoredLockout> stored = co_await Store(removal);
+    if (!stored.ok()) {
+      co_return absl::Status(
+          stored.status().code(),
+          fmt::format("it holds only until the broker restarts, so call again: {}",
+                      Std(stored.status().message())));
+    }
+    const absl::Status applied = co_await Future<absl::Status>::FromCallback(
+        &RemovalLog::AwaitApplied, parts_.log, stored->entries);
+    if (!applied.ok()) co_return applied;
+    removal = stored->removal;
+  }
+  if (removal.has_cut_off()) {
+    const Duration wait = WhenNewTokensWork(removal.cut_off()) - Clock::now();
+    co_await Signal::FromCallback(&Scheduler::After, parts_.scheduler, wait);
+  }
+  co_return response;
+}
+
+Future<v1::DisconnectResponse> Disconnector::CloseEverywhere(const v1::Removal& removal) {
+  v1::DisconnectResponse response;
+  response.set_disconnected(parts_.evictor.Apply(removal, Evictor::Closing::kAll));
+  v1::Query query;
+  *query.mutable_disconnect() = removal;
+  const Peers::Replies others =
+      co_await Future<Peers::Replies>::FromCallback(&Peers::AskAll, parts_.peers, query);
+  if (others.partial) response.set_partial(true);
+  for (const v1::Reply& reply : others.replies) {
+    response.set_disconnected(response.disconnected() + reply.disconnected());
+    if (reply.code() != 0) response.set_partial(true);
+  }
+  co_return response;
+}
+
+Future<absl::StatusOr<Disconnector::StoredLockout>> Disconnector::Store(
+    const v1::Removal& removal) {
+  return parts_.database->Transact(TransactionKind::kQuickWrite, [this, removal](Transaction& tx) {
+    const v1::Removal stored = StoreLockout(tx, removal);
+    tx.AfterCommit(
+        [this, stored] { parts_.evictor.Apply(stored, Evictor::Closing::kOlderCredentials); });
+    return StoredLockout{stored, parts_.log.Append(tx, stored)};
+  });
 }
 
 }  // namespace belfry

@@ -1,52 +1,73 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
+#include "belfry/v1/link.pb.h"
+#include "belfry/v1/peer.pb.h"
 #include "broker/access/gates.h"
+#include "broker/access/permit.h"
 #include "broker/access/permits.h"
+#include "broker/auth/lockouts.h"
 #include "broker/gateways/downlinks.h"
-#include "broker/sockets/subscriptions.h"
+#include "broker/publish/after_reply.h"
+#include "broker/sockets/registry/registry.h"
+#include "broker/sockets/sockets.h"
+#include "common/base/ids.h"
+#include "common/protocol/topic.h"
 #include "common/runtime/audit.h"
 
 namespace belfry {
 
-// Takes topics away from sockets that no longer pass their gates. The notice is queued on the link
-// in the same step, so it precedes every later publication. A backend's subscriptions are spared.
+// Carries out a loss of access on this broker: it takes topics from sockets, and closes sockets.
+// The notice to the gateway is queued in the same step that changes the registry, so it precedes
+// every later publication. A subscription that a backend made passes no gate, and is left alone.
+//
+// It listens to Permits. A subscription whose permit says no is revoked. One whose permit cannot be
+// checked is suspended: it goes back to the gateway, which asks for it again as after a lost link.
 class Evictor {
  public:
-  Evictor(const TopicRules& rules, const Registry& registry, Permits& permits,
-          Membership& membership, Publisher& publisher, Downlinks& downlinks)
-      : rules_(rules),
-        registry_(registry),
-        permits_(permits),
-        membership_(membership),
-        publisher_(publisher),
-        downlinks_(downlinks) {}
+  struct Parts {
+    const TopicRules& rules;
+    const Registry& registry;
+    Permits& permits;
+    Lockouts& lockouts;
+    Sockets& sockets;
+    Downlinks& downlinks;
+  };
 
-  // Revokes the permit's subscriptions. If it is only unknown, it hands them back to their
-  // gateways, which ask for them again as they do after a lost link.
-  void OnLost(const Permit& permit);
+  // Which of a user's sockets a cut-off closes.
+  enum class Closing : uint8_t {
+    kAll,               // For a cut-off that is being made now.
+    kOlderCredentials,  // For one that arrives late, when the user may have signed in again.
+  };
 
-  // Does what an authz_changed event says.
-  void Obey(const v1::Removal::Evicted& order);
+  explicit Evictor(const Parts& parts);
 
-  // For a reply that is being made. It tells the gateway through `result`.
-  void Evict(ConnectionId id, const Topic& topic, const Permit* permit, Verdict verdict,
-             v1::Result& result);
+  // Applies an authz_changed, a cut-off or a close, and returns how many sockets it has closed.
+  uint32_t Apply(const v1::Removal& removal, Closing closing);
+
+  // Takes a topic that has just failed its gate, and tells the gateway in `result`, which is part
+  // of a reply that the caller is making.
+  void EvictInReply(ConnectionId id, const Topic& topic, const Permit* permit, Verdict verdict,
+                    v1::Result& result, AfterReply& after_reply);
 
  private:
-  // False if the socket does not hold the topic, or holds it for a backend.
-  bool Remove(ConnectionId id, const Topic& topic, Audit& audit, std::string_view true_reason);
+  void OnPermitLost(const Permit& permit);
+  void Evict(const v1::Removal::Evicted& order);
+  uint32_t CutOff(const v1::Removal::CutOff& cut_off, Closing closing);
+  // `refusal` is what the socket is told, now or when its gateway tries to restore it.
+  uint32_t Disconnect(ConnectionId id, v1::Refusal refusal);
+
+  // Returns false if the socket does not have the topic, or has it from a backend.
+  bool TakeTopic(ConnectionId id, const Topic& topic, Audit& audit, std::string_view audit_reason,
+                 AfterReply& after_reply);
   void SendRevoked(ConnectionId id, const Topic& topic, std::string_view reason);
 
-  const TopicRules& rules_;
-  const Registry& registry_;
-  Permits& permits_;
-  Membership& membership_;
-  Publisher& publisher_;
-  Downlinks& downlinks_;
+  Parts parts_;
   Audit evicted_{"evicted"};
   Audit suspended_{"suspended"};
+  Audit disconnected_{"disconnected"};
 };
 
 }  // namespace belfry

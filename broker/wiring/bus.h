@@ -1,8 +1,42 @@
 #pragma once
 
+#include <functional>
 #include <utility>
 
+#include "belfry/v1/peer.pb.h"
+#include "broker/access/authorizer.h"
+#include "broker/access/permits.h"
+#include "broker/access/removals.h"
+#include "broker/auth/admission.h"
+#include "broker/auth/lockouts.h"
+#include "broker/auth/proofs.h"
+#include "broker/auth/stored_sign_ins.h"
+#include "broker/auth/ticket_exchange.h"
+#include "broker/auth/tickets.h"
+#include "broker/cluster/cluster.h"
+#include "broker/cluster/peers.h"
+#include "broker/cluster/routing.h"
+#include "broker/gateways/downlinks.h"
+#include "broker/gateways/receipts.h"
+#include "broker/gateways/user_throttle.h"
+#include "broker/presence/presence.h"
+#include "broker/publish/peer_publications.h"
+#include "broker/publish/publication_rules.h"
+#include "broker/publish/publish_pipeline.h"
+#include "broker/publish/publish_scheduler.h"
+#include "broker/publish/publisher.h"
+#include "broker/publish/watchers.h"
+#include "broker/sockets/commands/backend_subscriptions.h"
+#include "broker/sockets/commands/command_queue.h"
+#include "broker/sockets/commands/command_runner.h"
 #include "broker/sockets/commands/link_dispatcher.h"
+#include "broker/sockets/commands/waiting_bytes.h"
+#include "broker/sockets/evictor.h"
+#include "broker/sockets/refresher.h"
+#include "broker/sockets/registry/registry.h"
+#include "broker/sockets/socket_opener.h"
+#include "broker/sockets/sockets.h"
+#include "common/base/clock.h"
 
 namespace belfry {
 
@@ -11,20 +45,25 @@ struct BusOptions {
   Registry::Limits limits;
 };
 
-// The parts of the live bus, wired together. All of it belongs to one thread.
+// Wires together the parts of the live bus: all that a broker needs to hold sockets and deliver
+// events. Each part is handed only parts that stand above it here, and are therefore complete.
+// Where an earlier part must call a later one, the later one registers a callback.
+//
+// Only the wiring and tests may know this struct. All of it belongs to one thread.
 struct Bus {
-  using NewReplicator = std::function<std::unique_ptr<Replicator>(Bus&)>;
+  // What the bus is handed. It must all outlive the bus.
+  struct Environment {
+    Authorizer& authorizer;
+    Cluster& cluster;
+    Scheduler& clock;
+    StoredSignIns* sign_ins = nullptr;                 // Null without a database.
+    std::function<void(std::function<void()>)> yield;  // As in PublishScheduler::Hooks.
+  };
 
-  static std::unique_ptr<Replicator> Alone(Bus&) { return std::make_unique<Replicator>(); }
-
-  // What `join` makes must not use the bus while either is being made.
-  Bus(BusOptions options, Authorizer& authorizer, Scheduler& scheduler,
-      const NewReplicator& join = Alone)
-      : rules(std::move(options.rules)),
-        clock(scheduler),
-        own_replicator(join(*this)),
-        permits(authorizer, scheduler, [this](const Permit& permit) { evictor.OnLost(permit); }),
-        registry(options.limits) {}
+  Bus(BusOptions options, Environment environment)
+      : env(std::move(environment)),
+        rules(std::move(options.rules)),
+        registry_limits(options.limits) {}
 
   // Call every Downlinks::kTick.
   void Tick(Now now) {
@@ -34,38 +73,62 @@ struct Bus {
     watchers.Tick();
     receipts.Tick();
     commands.Tick();
-    intake.Resume();
+    scheduler.Resume();
   }
 
-  WaitingBytes waiting_bytes;  // Before all that may hold a reservation.
+  const Environment env;
   const PublicationRules rules;
-  Scheduler& clock;
-  const std::unique_ptr<Replicator> own_replicator;  // Before all that may have a hold from it.
-  Replicator& replicator = *own_replicator;
-  Permits permits;
-  Registry registry;
+  const Registry::Limits registry_limits;
+  Routing& routing = env.cluster.routing();
+  Peers& peers = env.cluster.peers();
+
+  // Tables. A permit's waiting callbacks may hold reservations, and the registry holds permits.
+  WaitingBytes waiting_bytes;
+  Permits permits{env.authorizer, env.clock};
+  Registry registry{registry_limits};
+
+  // Signing in.
   Tickets tickets{{}};
+  TicketExchange exchange{tickets, peers, env.clock};
   Proofs proofs;
   Lockouts lockouts;
-  Downlinks downlinks{[this](const std::string& user, bool throttled) {
-    replicator.TellThrottled(user, throttled);
-    if (!throttled) clock.After({}, [this, user] { commands.Resume(user); });
-  }};
-  Watchers watchers;
+  Admission admission{{tickets, proofs, lockouts, env.sign_ins, env.clock}};
+
+  // Delivering.
+  Downlinks downlinks;
+  UserThrottle throttle{downlinks, peers, env.clock};
   Receipts receipts;
-  Intake intake{[this] { return downlinks.congested() || watchers.congested(); },
-                [this] { return replicator.congested(); }};
-  Publisher publisher{{registry, downlinks, receipts, watchers, replicator, clock}};
-  Membership membership{rules.topics, registry, permits, publisher, replicator};
-  Evictor evictor{rules.topics, registry, permits, membership, publisher, downlinks};
-  Refresher refresher{rules.topics, registry, tickets, lockouts, evictor, clock};
-  GroupRunner runner{{rules, registry, membership, evictor, refresher, publisher, downlinks}};
-  CommandQueue commands{{rules.topics, permits, registry, refresher, runner, publisher, intake,
-                         replicator, downlinks, waiting_bytes}};
-  Entrance entrance{
-      {registry, membership, publisher, tickets, proofs, lockouts, downlinks, replicator, clock}};
-  Hub hub{{registry, membership, commands, publisher, entrance, lockouts, receipts, downlinks,
-           intake, replicator}};
+  Watchers watchers;
+  PublishScheduler scheduler{{
+      .congested_here = [this] { return downlinks.congested() || watchers.congested(); },
+      .congested_elsewhere = [this] { return routing.congested(); },
+      .yield = env.yield,
+  }};
+  Publisher publisher{{registry, downlinks, receipts, watchers, routing, peers.self(), env.clock}};
+  PeerPublications from_peers{rules.topics, routing, scheduler, publisher, downlinks};
+
+  // Changing subscriptions, and taking them away.
+  Presence presence{{registry, publisher, downlinks, routing, peers, env.clock}};
+  Sockets sockets{{rules.topics, registry, permits, presence, publisher, routing}};
+  Evictor evictor{{rules.topics, registry, permits, lockouts, sockets, downlinks}};
+  Removals removals{permits, env.cluster.removal_log(), [this](const v1::Removal& removal) {
+                      evictor.Apply(removal, Evictor::Closing::kOlderCredentials);
+                    }};
+  PublishPipeline pipeline{scheduler, removals, publisher};
+
+  // What gateways and backends ask for.
+  SocketOpener opener{
+      {registry, lockouts, admission, tickets, exchange, sockets, downlinks, routing, env.clock}};
+  Refresher refresher{{rules.topics, registry, tickets, lockouts, evictor, env.clock}};
+  CommandRunner runner{
+      {rules, registry, presence, sockets, evictor, refresher, pipeline, downlinks}};
+  CommandQueue commands{{rules.topics, registry, refresher, permits, exchange, runner, sockets,
+                         presence, scheduler, routing, peers.joined(), downlinks, throttle,
+                         waiting_bytes}};
+  BackendSubscriptions backend_subscriptions{
+      {registry, sockets, commands, lockouts, downlinks, receipts, routing}};
+  LinkDispatcher dispatcher{
+      {registry, sockets, opener, commands, downlinks, receipts, scheduler, peers}};
 };
 
 }  // namespace belfry

@@ -1,5 +1,9 @@
 #include "broker/wiring/bus_metrics.h"
 
+#include <functional>
+#include <utility>
+#include <vector>
+
 namespace belfry {
 
 void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
@@ -20,7 +24,7 @@ void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
   gauge("belfry_broker_link_backlog_bytes", "Queued for all gateways.",
         [&bus] { return bus.downlinks.Backlog().bytes; });
   gauge("belfry_broker_publishers_held", "1 while publishers wait for a gateway or a watcher.",
-        [&bus] { return bus.intake.blocked(); });
+        [&bus] { return bus.scheduler.blocked(); });
   gauge("belfry_broker_throttled_users", "Users whose commands wait for their earlier ones' work.",
         [&bus] { return bus.downlinks.throttled_users(); });
   gauge("belfry_broker_waiting_command_bytes", "Held by sockets' commands that have yet to run.",

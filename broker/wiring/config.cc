@@ -5,8 +5,6 @@
 
 #include "broker/access/authorizers/remote_authorizer.h"
 #include "broker/wiring/namespaces_file.h"
-#include "broker/db/connection.h"
-#include "common/base/json.h"
 #include "common/runtime/log.h"
 
 namespace belfry {

@@ -1,13 +1,17 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "broker/cluster/transport/nats_options.h"
 #include "broker/wiring/bus.h"
-#include "broker/cluster/transport/nats.h"
+#include "common/base/clock.h"
 #include "common/net/certificate.h"
 #include "common/runtime/settings.h"
 

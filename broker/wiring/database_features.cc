@@ -1,46 +1,60 @@
 #include "broker/wiring/database_features.h"
 
-#include "broker/access/removals.h"
+#include <functional>
+#include <utility>
+
 #include "broker/auth/stored_lockouts.h"
+#include "broker/inbox/insert.h"
 
 namespace belfry {
 
-Storage::Storage(ConnectionPool& pool, uint32_t retention_days, Loop& loop, Bus& bus)
-    : removals(pool, WorkClass::kUrgent, 2),
-      access(pool, WorkClass::kShort, 3),
-      slow_access(pool, WorkClass::kLong, 3),
-      sign_ins(pool, /*alone=*/!bus.replicator.joined()),
-      notifier(pool, bus),
-      inbox(pool, bus),
-      retention(pool, loop, bus, retention_days),
-      notification_outbox(pool, loop, bus, Outbox::Lane::kNotifications),
-      event_outbox(pool, loop, bus, Outbox::Lane::kEventsAndRechecks),
-      bus_(bus) {
-  bus.entrance.StoreSignInsIn(sign_ins);
-}
+DatabaseFeatures::DatabaseFeatures(ConnectionPool& pool, Bus& bus, Pokes& pokes,
+                                   uint32_t retention_days)
+    : access(pool,
+             {bus.permits, bus.removals, bus.env.cluster.removal_log(), bus.peers, bus.env.clock}),
+      inboxes(pool, pokes),
+      notifier(std::bind_front(&DatabaseFeatures::CommitNotices, this)),
+      retention(pool, {bus.rules, bus.publisher, bus.env.cluster.leadership(), bus.env.clock},
+                retention_days),
+      bus_(bus),
+      pokes_(pokes),
+      small_notices_(pool, WorkClass::kBatch, 1),
+      crowd_notices_(pool, WorkClass::kLong, 1),
+      notification_rows_(pool, SqlOutboxTable::Lane::kNotifications, bus.rules, pokes),
+      event_rows_(pool, SqlOutboxTable::Lane::kEventsAndRechecks, bus.rules, pokes),
+      notification_outbox_(notification_rows_, bus.pipeline, bus.env.cluster.leadership(),
+                           bus.env.clock),
+      event_outbox_(event_rows_, bus.pipeline, bus.env.cluster.leadership(), bus.env.clock) {}
 
-void Storage::Prepare(Transaction& tx) {
-  LoadLockouts(tx, bus_.lockouts);
-  Outbox::StoreRules(tx, bus_.rules);
-  notification_outbox.Prepare(tx);
-  event_outbox.Prepare(tx);
-  tx.AfterCommit([this] {
-    bus_.proofs.Start(bus_.clock.now().wall);
+void DatabaseFeatures::OnLeaseTaken(Transaction& tx) {
+  StoreRulesForSql(tx, bus_.rules);
+  tx.AfterCommit([this, lockouts = StoredLockouts(tx),
+                  notifications_wait = notification_rows_.HasBacklog(tx),
+                  events_wait = event_rows_.HasBacklog(tx)] {
+    lockouts.CopyTo(bus_.lockouts);
+    bus_.proofs.Start(bus_.env.clock.now().wall);
     if (std::exchange(started_, true)) return;
+    notification_outbox_.Start(notifications_wait);
+    event_outbox_.Start(events_wait);
     retention.Schedule();
-    // Each opens a connection, which the first revoke would otherwise wait for.
-    for (Database* database : {&removals, &removals, &access}) {
-      database->Run(TransactionKind::kRead, [](Transaction&) {}, [](const absl::Status&) {});
-    }
+    access.WarmUp();
   });
 }
 
-LogRange Storage::Announce(Transaction& tx, const Edit& edit) {
-  tx.AfterCommit([this, edit] {
-    bus_.permits.Recheck({edit.fact});
-    if (edit.additive) bus_.replicator.TellGranted();
-  });
-  return edit.additive ? LogRange() : bus_.replicator.Log(tx, RemovalOf(edit.fact));
+void DatabaseFeatures::Drain(const Busy::Token& busy) {
+  notification_outbox_.Drain(busy);
+  event_outbox_.Drain(busy);
+}
+
+void DatabaseFeatures::CommitNotices(Notifier::Lane lane, std::span<const Notice> notices,
+                                     Notifier::Committed done) {
+  const auto store = [this, notices](Transaction& tx) {
+    InsertedNotifications inserted = InsertNotifications(tx, notices);
+    pokes_.Received(tx, std::move(inserted.recipients));
+    return std::move(inserted.rows_by_notice);
+  };
+  Database& queue = lane == Notifier::Lane::kCrowd ? crowd_notices_ : small_notices_;
+  queue.Run(TransactionKind::kWrite, store, std::move(done));
 }
 
 }  // namespace belfry

@@ -1,45 +1,54 @@
 #pragma once
 
-#include <string>
+#include <cstdint>
+#include <span>
 
-#include "broker/access/grants.h"
+#include "broker/access/access_changes.h"
+#include "broker/db/connection_pool.h"
 #include "broker/db/database.h"
-#include "broker/inbox/inbox.h"
+#include "broker/db/transaction.h"
+#include "broker/inbox/inboxes.h"
+#include "broker/inbox/notice.h"
 #include "broker/inbox/notifier.h"
-#include "broker/outbox/outbox.h"
+#include "broker/inbox/pokes.h"
 #include "broker/jobs/retention.h"
+#include "broker/outbox/outbox.h"
+#include "broker/outbox/sql_outbox_table.h"
+#include "broker/wiring/bus.h"
+#include "common/runtime/busy.h"
 
 namespace belfry {
 
-// What a broker has if DATABASE_URL is set.
-class Storage {
+// Wires together the features that a broker has only if DATABASE_URL is set.
+class DatabaseFeatures {
  public:
-  Storage(ConnectionPool& pool, uint32_t retention_days, Loop& loop, Bus& bus);
+  DatabaseFeatures(ConnectionPool& pool, Bus& bus, Pokes& pokes, uint32_t retention_days);
 
-  // For each transaction that takes the lease.
-  void Prepare(Transaction& tx);
+  // For each transaction that takes the lease. It loads the lockouts, and after the first such
+  // commit it starts the work in the background.
+  void OnLeaseTaken(Transaction& tx);
 
-  // The last step of a transaction that changes access. Every broker applies `edit` after the
-  // commit. Unless it is additive, the result is what to await the other brokers by.
-  LogRange Announce(Transaction& tx, const Edit& edit);
+  // Stops reading the outbox, and keeps `busy` until that is safe.
+  void Drain(const Busy::Token& busy);
 
-  Database removals;     // For revocations and cut-offs, which must queue behind nothing else.
-  Database access;       // For other changes to who may listen.
-  Database slow_access;  // For those that may take seconds.
-  StoredSignIns sign_ins;
+  AccessChanges access;
+  Inboxes inboxes;
   Notifier notifier;
-  Inbox inbox;
   Retention retention;
-  Outbox notification_outbox;
-  Outbox event_outbox;
 
  private:
+  void CommitNotices(Notifier::Lane lane, std::span<const Notice> notices,
+                     Notifier::Committed done);
+
   Bus& bus_;
+  Pokes& pokes_;
+  Database small_notices_;
+  Database crowd_notices_;
+  SqlOutboxTable notification_rows_;
+  SqlOutboxTable event_rows_;
+  Outbox notification_outbox_;
+  Outbox event_outbox_;
   bool started_ = false;
 };
-
-inline absl::Status NoStorage() {
-  return absl::FailedPreconditionError("this call needs storage, and DATABASE_URL is not set");
-}
 
 }  // namespace belfry

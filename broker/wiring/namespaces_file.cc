@@ -4,6 +4,7 @@
 #include <simdjson.h>
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "common/base/invalid_field.h"
 #include "common/base/json.h"

@@ -1,9 +1,12 @@
 #include "broker/access/authorizers/built_in_authorizer.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "broker/access/field_reader.h"
 #include "broker/access/grants.h"
+#include "common/base/text.h"
 
 namespace belfry {
 namespace {
@@ -16,9 +19,9 @@ using ViewMap = absl::flat_hash_map<std::string_view, Value, StringHash>;
 //
 // Unless the questions are slow ones, chains are followed only as far as kMaxDepth allows. A
 // question that needs more is handed back, so that it does not hold up the rest.
-class Neighbourhood {
+class AccessGraph {
  public:
-  Neighbourhood(Transaction& tx, const std::vector<Question>& questions) : questions_(questions) {
+  AccessGraph(Transaction& tx, const std::vector<Question>& questions) : questions_(questions) {
     for (const Question& question : questions) subjects_.push_back(UserSubject(question.user));
     ReadResources(tx);
     ReadGroups(tx);
@@ -64,7 +67,7 @@ class Neighbourhood {
   }
 
  private:
-  struct Share {
+  struct StoredGrant {
     std::string_view subject;
     bool can_write;
     absl::Time until;
@@ -75,7 +78,7 @@ class Neighbourhood {
     std::string_view parent;
     std::string_view owner;
     bool shared;
-    std::vector<Share> grants;
+    std::vector<StoredGrant> grants;
   };
 
   // One way to hold a right: by owning, or by a grant to `subject` on, the resource at `height`.
@@ -203,10 +206,10 @@ class Neighbourhood {
 void BuiltInAuthorizer::Check(std::vector<Question> questions, Done done) {
   Database& database = questions.front().slow ? slow_checks_ : checks_;
   const auto answer = [questions = std::move(questions)](Transaction& tx) {
-    Neighbourhood neighbourhood(tx, questions);
+    AccessGraph graph(tx, questions);
     std::vector<Permission> permissions;
     permissions.reserve(questions.size());
-    for (size_t i = 0; i < questions.size(); ++i) permissions.push_back(neighbourhood.Answer(i));
+    for (size_t i = 0; i < questions.size(); ++i) permissions.push_back(graph.Answer(i));
     return permissions;
   };
   database.Run(TransactionKind::kRead, answer, std::move(done));

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <string>
+#include <vector>
 
 #include "broker/access/authorizer.h"
+#include "broker/db/connection_pool.h"
 #include "broker/db/database.h"
 
 namespace belfry {

@@ -1,69 +1,62 @@
 #include "broker/access/authorizers/failure_isolator.h"
 
 #include <algorithm>
-#include <deque>
-#include <numeric>
+#include <chrono>
 
-#include "absl/container/btree_set.h"
+#include "absl/container/btree_map.h"
+#include "absl/status/status.h"
+#include "common/base/bisector.h"
 #include "common/base/clock.h"
 
 namespace belfry {
 namespace {
 
 constexpr Duration kSearchTime = std::chrono::seconds(1);
-// The whole, its halves and its quarters. If all of those fail, it is an outage.
+// The whole batch, its halves and its quarters. If all of those fail, it is an outage.
 constexpr int kMaxFruitlessCalls = 7;
 
-using Part = std::vector<size_t>;  // Places in a batch.
-
-// Into two parts that share no user, or into none if there is only one user.
-void Split(const std::vector<Question>& questions, Part part, std::deque<Part>& parts) {
-  absl::btree_set<std::string_view> users;
-  for (const size_t i : part) users.insert(questions[i].user);
-  if (users.size() < 2) return;
-  const std::string_view middle = *std::next(users.begin(), std::ssize(users) / 2);
-  const auto upper = std::partition(part.begin(), part.end(),
-                                    [&](size_t i) { return questions[i].user < middle; });
-  parts.emplace_back(part.begin(), upper);
-  parts.emplace_back(upper, part.end());
+// For each user, the places of their questions.
+std::vector<std::vector<size_t>> PlacesByUser(const std::vector<Question>& questions) {
+  absl::btree_map<std::string_view, std::vector<size_t>> by_name;
+  for (size_t i = 0; i < questions.size(); ++i) by_name[questions[i].user].push_back(i);
+  std::vector<std::vector<size_t>> users;
+  users.reserve(by_name.size());
+  for (auto& [name, places] : by_name) users.push_back(std::move(places));
+  return users;
 }
 
 }  // namespace
 
-struct FailureIsolator::Search {
-  std::vector<Question> questions;
-  Done done;
-  std::vector<Permission> answers{questions.size()};
-  std::deque<Part> parts;
-  Time deadline = Clock::now() + kSearchTime;
-  int calls = 0;
-  bool answered = false;
-};
-
-void FailureIsolator::Check(std::vector<Question> questions, Done done) {
-  const auto search = std::make_shared<Search>(Search{std::move(questions), std::move(done)});
-  Part& whole = search->parts.emplace_back(search->questions.size());
-  std::iota(whole.begin(), whole.end(), 0);
-  AskNext(search);
-}
-
-void FailureIsolator::AskNext(const std::shared_ptr<Search>& search) {
-  std::vector<Question> asked;
-  for (const size_t i : search->parts.front()) asked.push_back(search->questions[i]);
-  inner_->Check(std::move(asked), [this, search](absl::StatusOr<std::vector<Permission>> got) {
-    const Part part = std::move(search->parts.front());
-    search->parts.pop_front();
-    for (size_t i = 0; i < part.size(); ++i) {
-      search->answers[part[i]] =
-          got.ok() ? std::move((*got)[i]) : Permission{.failure = got.status()};
+Future<FailureIsolator::Answers> FailureIsolator::Isolate(std::vector<Question> questions) {
+  const std::vector<std::vector<size_t>> users = PlacesByUser(questions);
+  const Time deadline = Clock::now() + kSearchTime;
+  std::vector<Permission> permissions(questions.size());
+  absl::Status failure;
+  bool any_answered = false;
+  Bisector search(users.size(), Bisector::Order::kLargestFirst);
+  for (int calls = 0; !search.done() && Clock::now() < deadline; ++calls) {
+    if (!any_answered && calls == kMaxFruitlessCalls) break;
+    std::vector<size_t> places;
+    for (size_t user = search.part().begin; user < search.part().end; ++user) {
+      places.insert(places.end(), users[user].begin(), users[user].end());
     }
-    search->answered |= got.ok();
-    if (!got.ok()) Split(search->questions, part, search->parts);
-    const bool hopeful = search->answered || ++search->calls < kMaxFruitlessCalls;
-    if (hopeful && !search->parts.empty() && Clock::now() < search->deadline)
-      return AskNext(search);
-    search->answered ? search->done(std::move(search->answers)) : search->done(got.status());
-  });
+    std::ranges::sort(places);
+    std::vector<Question> asked;
+    asked.reserve(places.size());
+    for (const size_t place : places) asked.push_back(questions[place]);
+
+    Answers answers =
+        co_await Future<Answers>::FromCallback(&Authorizer::Check, *inner_, std::move(asked));
+    for (size_t i = 0; i < places.size(); ++i) {
+      permissions[places[i]] =
+          answers.ok() ? std::move((*answers)[i]) : Permission{.failure = answers.status()};
+    }
+    any_answered |= answers.ok();
+    failure = answers.status();
+    if (answers.ok() || !search.Split()) search.Advance();
+  }
+  if (!any_answered) co_return failure;
+  co_return std::move(permissions);
 }
 
 }  // namespace belfry

@@ -2,24 +2,30 @@
 
 #include <memory>
 #include <utility>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "broker/access/authorizer.h"
+#include "common/base/future.h"
 
 namespace belfry {
 
-// A resource's text comes from a client, and an application may choke on it. So a batch that fails
-// at once is asked again in halves, one call at a time, until the users who break it are alone.
+// Keeps one user's bad question from failing the others in its batch. A resource's name comes from
+// a client, and an application's authorizer may choke on it. So a batch that fails quickly is asked
+// again in halves, one call at a time, until the users who break it are alone.
 class FailureIsolator final : public Authorizer {
  public:
   explicit FailureIsolator(std::unique_ptr<Authorizer> inner) : inner_(std::move(inner)) {}
 
-  void Check(std::vector<Question> questions, Done done) override;
+  void Check(std::vector<Question> questions, Done done) override {
+    Isolate(std::move(questions)).Then(std::move(done));
+  }
   bool changes_are_seen() const override { return inner_->changes_are_seen(); }
 
  private:
-  struct Search;
+  using Answers = absl::StatusOr<std::vector<Permission>>;
 
-  void AskNext(const std::shared_ptr<Search>& search);
+  Future<Answers> Isolate(std::vector<Question> questions);
 
   std::unique_ptr<Authorizer> inner_;
 };

@@ -6,12 +6,16 @@
 #include <boost/json/serialize.hpp>
 #include <boost/url/grammar/ci_string.hpp>
 #include <boost/url/parse.hpp>
+#include <chrono>
+#include <functional>
+#include <utility>
+#include <vector>
 
 #include "belfry/v1/access.pb.h"
-#include "common/rpc/grpc_client.h"
-#include "common/net/http_client.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/net/http_client.h"
+#include "common/rpc/grpc_client.h"
 #include "common/runtime/thread_pool.h"
 
 namespace belfry {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "broker/access/authorizer.h"
+#include "common/base/clock.h"
 #include "common/runtime/metrics.h"
 
 namespace belfry {

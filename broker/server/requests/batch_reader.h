@@ -9,8 +9,8 @@
 
 namespace belfry {
 
-// Gives the items of a PublishBatchRequest or a NotifyBatchRequest, still encoded, in steps that
-// are short enough for the loop.
+// Gives the items of a PublishBatchRequest or a NotifyBatchRequest one at a time, still
+// encoded.
 class BatchReader {
  public:
   explicit BatchReader(std::shared_ptr<const EncodedRequest> request)
@@ -25,8 +25,6 @@ class BatchReader {
   std::string_view item() const { return item_; }
 
   void Advance() {
-    ++step_items_;
-    step_bytes_ += item_.size();
     while (const WireReader::Field* field = fields_.Next()) {
       if (!field->IsBytes(kItemsField)) continue;
       item_ = field->bytes;
@@ -35,22 +33,12 @@ class BatchReader {
     done_ = true;
   }
 
-  void BeginStep() { step_items_ = step_bytes_ = 0; }
-  // Whether there is an item, and this step has room for it.
-  bool more_in_step() const {
-    return !done_ && step_items_ < kItemsPerStep && step_bytes_ < kBytesPerStep;
-  }
-
  private:
   static constexpr int kItemsField = 1;
-  static constexpr size_t kItemsPerStep = 256;
-  static constexpr size_t kBytesPerStep = 64 << 10;
 
   std::shared_ptr<const EncodedRequest> request_;
   WireReader fields_;
   std::string_view item_;
-  size_t step_items_ = 0;
-  size_t step_bytes_ = 0;
   bool done_ = false;
 };
 

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 #include <optional>
+#include <utility>
 
 #include "broker/server/requests/data_json.h"
 #include "broker/server/requests/wire_reader.h"
 #include "common/base/invalid_field.h"
-#include "common/base/json.h"
 #include "common/rpc/wire.h"
 
 namespace belfry {
@@ -43,8 +43,8 @@ struct Survey {
 
 // An item, taken apart. As in Protobuf's parser, the last of its bodies counts, and a `data` that
 // comes twice is merged.
-struct Parts {
-  Parts(std::string_view item, const pb::Descriptor& type) {
+struct SplitItem {
+  SplitItem(std::string_view item, const pb::Descriptor& type) {
     WireReader reader(item);
     while (const WireReader::Field* field = reader.Next()) {
       const pb::FieldDescriptor* known = type.FindFieldByNumber(field->number);
@@ -91,7 +91,7 @@ absl::Status EncodedRequest::DecodeItem(std::string_view part, size_t max_body_b
   if (!any_data_)
     return DecodeInto(part, item) ? absl::OkStatus() : Malformed(*item.GetDescriptor());
   const pb::Descriptor& type = *item.GetDescriptor();
-  const Parts parts(part, type);
+  const SplitItem parts(part, type);
   if (!DecodeInto(parts.others, item)) return Malformed(type);
   if (!parts.data) return absl::OkStatus();
   absl::StatusOr<std::string> json =
@@ -102,7 +102,7 @@ absl::Status EncodedRequest::DecodeItem(std::string_view part, size_t max_body_b
 }
 
 bool EncodedRequest::HasData(std::string_view part, const pb::Descriptor& type) {
-  return Parts(part, type).data.has_value();
+  return SplitItem(part, type).data.has_value();
 }
 
 absl::Status Malformed(const pb::Descriptor& type) {

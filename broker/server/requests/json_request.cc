@@ -16,6 +16,7 @@
 #include "broker/server/requests/wire_reader.h"
 #include "common/base/invalid_field.h"
 #include "common/base/json.h"
+#include "common/base/text.h"
 #include "google/protobuf/util/json_util.h"
 #include "google/protobuf/util/time_util.h"
 #include "google/protobuf/util/type_resolver_util.h"

@@ -1,6 +1,7 @@
 #include "broker/sockets/commands/command_queue.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "common/protocol/link_terms.h"
@@ -8,39 +9,48 @@
 namespace belfry {
 namespace {
 
-// A wave ends with a whole tick in which it did not grow, or after this many.
-constexpr uint64_t kMaxWaveTicks = 8;
+// Gathering restorations ends with a whole tick in which none came, or after this many ticks.
+constexpr uint64_t kMaxGatheringTicks = 8;
 // About what a waiting command holds beyond its own text, its gate's question included.
 constexpr size_t kBytesPerCommand = 768;
 
-// These two only keep the broker in step with the gateway, and there is a bounded number of them.
+// An unsubscribe and a restoration are never refused for a user's backlog. They only keep the
+// broker in step with the gateway, and their number is bounded.
 bool MayBeRefused(const v1::Command& command) {
   return !command.has_unsubscribe() && !command.subscribe().restored();
 }
 
 // Gives a group its own copy of its commands, which otherwise keep a whole message of the link.
-void Detach(Group& group) {
-  const auto copy = std::make_shared<v1::Commands>(*group.commands);
-  for (int i = 0; Group::Step & step : group.steps) {
+void Detach(CommandGroup& group) {
+  const auto copy = std::make_shared<v1::Commands>(*group.message);
+  for (int i = 0; PreparedCommand & prepared : group.commands) {
     v1::Command& command = *copy->mutable_commands(i++);
-    if (step.rate_limited && command.has_publish()) command.clear_publish();
-    step.command = &command;
+    if (prepared.rate_limited && command.has_publish()) command.clear_publish();
+    prepared.command = &command;
   }
-  group.commands = copy;
+  group.message = copy;
 }
 
-bool Publishes(const Group& group) {
-  return std::ranges::any_of(group.steps,
-                             [](const auto& step) { return step.command->has_publish(); });
+bool Publishes(const CommandGroup& group) {
+  return std::ranges::any_of(group.commands,
+                             [](const auto& prepared) { return prepared.command->has_publish(); });
 }
 
 }  // namespace
 
-CommandQueue::Wait CommandQueue::WaitFor(const Group::Step& step) {
-  if (!step.topic.ok()) return Wait::kNothing;
-  if (step.command->has_publish()) return Wait::kPublishing;
-  if (!step.topic->space.presence) return Wait::kNothing;
-  return step.command->subscribe().restored() ? Wait::kWave : Wait::kPresence;
+CommandQueue::CommandQueue(const Parts& parts) : parts_(parts) {
+  parts.throttle.OnLifted(std::bind_front(&CommandQueue::OnThrottleLifted, this));
+  parts.sockets.OnClose([this](ConnectionId id) {
+    queues_.erase(id);
+    withdrawn_.erase(id);
+  });
+}
+
+CommandQueue::Wait CommandQueue::WaitFor(const PreparedCommand& prepared) {
+  if (!prepared.topic.ok()) return Wait::kNothing;
+  if (prepared.command->has_publish()) return Wait::kPublishing;
+  if (!prepared.topic->space.presence) return Wait::kNothing;
+  return prepared.command->subscribe().restored() ? Wait::kRestoration : Wait::kPresence;
 }
 
 std::string CommandQueue::PayerOf(ConnectionId id) const {
@@ -49,19 +59,15 @@ std::string CommandQueue::PayerOf(ConnectionId id) const {
   return IsGuest(who) ? "\t" + id.ToString() : who.user();
 }
 
-bool CommandQueue::Throttled(std::string_view payer) const {
-  return parts_.downlinks.Throttled(payer) || parts_.replicator.ThrottledElsewhere(payer);
-}
-
-void CommandQueue::Reserve(ConnectionId id, Pending& pending) {
-  if (pending.reservation) return;
+void CommandQueue::Reserve(ConnectionId id, WaitingGroup& waiting) {
+  if (waiting.reservation) return;
   size_t bytes = 0;
-  for (const Group::Step& step : pending.group.steps) {
-    if (!MayBeRefused(*step.command)) continue;
-    bytes += kBytesPerCommand + (step.rate_limited ? 0 : step.command->ByteSizeLong());
+  for (const PreparedCommand& prepared : waiting.group.commands) {
+    if (!MayBeRefused(*prepared.command)) continue;
+    bytes += kBytesPerCommand + (prepared.rate_limited ? 0 : prepared.command->ByteSizeLong());
   }
   if (bytes == 0) return;
-  pending.reservation =
+  waiting.reservation =
       std::make_shared<WaitingBytes::Reservation>(parts_.waiting_bytes, PayerOf(id), bytes);
 }
 
@@ -69,40 +75,40 @@ void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands
   if (parts_.registry.Find(id) == nullptr) return;
   const std::string payer = PayerOf(id);
   const bool full = parts_.waiting_bytes.Full(payer);
-  const auto pending =
-      std::make_shared<Pending>(Pending{.group = {commands}, .arrival_tick = ticks_});
-  auto& steps = pending->group.steps;
-  steps.reserve(commands->commands_size());
+  const auto waiting =
+      std::make_shared<WaitingGroup>(WaitingGroup{.group = {commands}, .arrival_tick = ticks_});
+  auto& group = waiting->group.commands;
+  group.reserve(commands->commands_size());
   const auto withdrawn = withdrawn_.find(id);
   for (const v1::Command& command : commands->commands()) {
-    Group::Step& step =
-        steps.emplace_back(Group::Step{&command, parts_.rules.Parse(command.topic())});
-    step.undecided = command.subscribe().by_backend() && withdrawn != withdrawn_.end() &&
-                     withdrawn->second.contains(command.topic());
-    step.rate_limited = full && MayBeRefused(command);
-    if (!step.rate_limited) pending->wait = std::min(pending->wait, WaitFor(step));
+    PreparedCommand& prepared =
+        group.emplace_back(PreparedCommand{&command, parts_.rules.Parse(command.topic())});
+    prepared.undecided = command.subscribe().by_backend() && withdrawn != withdrawn_.end() &&
+                         withdrawn->second.contains(command.topic());
+    prepared.rate_limited = full && MayBeRefused(command);
+    if (!prepared.rate_limited) waiting->wait = std::min(waiting->wait, WaitFor(prepared));
   }
-  for (Group::Step& step : steps) {
-    if (!step.rate_limited) Ask(id, pending, step);
+  for (PreparedCommand& prepared : group) {
+    if (!prepared.rate_limited) Ask(id, waiting, prepared);
   }
-  if (parts_.replicator.joined()) AskOtherBrokers(id, pending);
-  if (pending->open_questions == 0 && !MustWait(*pending) && !queues_.contains(id) &&
-      !Throttled(payer)) {
-    const Downlinks::Charge charge(parts_.downlinks, payer);
-    return parts_.runner.Run(id, pending->group);
+  if (parts_.has_peers) SubscribeAtPeers(id, waiting);
+  if (waiting->open_questions == 0 && !MustWait(*waiting) && !queues_.contains(id) &&
+      !parts_.throttle.IsThrottled(payer)) {
+    const Downlinks::ChargeScope charge(parts_.downlinks, payer);
+    return parts_.runner.Run(id, waiting->group);
   }
-  Reserve(id, *pending);
-  Detach(pending->group);
-  queues_[id].groups.push_back(pending);
+  Reserve(id, *waiting);
+  Detach(waiting->group);
+  queues_[id].groups.push_back(waiting);
   Advance(id);
 }
 
 template <typename Take>
-auto CommandQueue::Await(ConnectionId id, const std::shared_ptr<Pending>& pending, Take take) {
-  ++pending->open_questions;
-  Reserve(id, *pending);
-  return [this, id, take, weak = std::weak_ptr(pending),
-          reservation = pending->reservation](const auto& answer) {
+auto CommandQueue::Await(ConnectionId id, const GroupPtr& waiting, Take take) {
+  ++waiting->open_questions;
+  Reserve(id, *waiting);
+  return [this, id, take, weak = std::weak_ptr(waiting),
+          reservation = waiting->reservation](const auto& answer) {
     const auto asked = weak.lock();
     if (!asked) return;
     take(asked, answer);
@@ -111,155 +117,158 @@ auto CommandQueue::Await(ConnectionId id, const std::shared_ptr<Pending>& pendin
   };
 }
 
-void CommandQueue::AskPermit(ConnectionId id, const std::shared_ptr<Pending>& pending,
-                             Group::Step& step, const Permits::Handle& permit, Permit::Need need) {
-  const auto take = [&step](const auto&, const auto& status) { step.undecided = !status.ok(); };
-  parts_.permits.Ask(permit, need, Await(id, pending, take));
+void CommandQueue::AskPermit(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared,
+                             const Permits::Handle& permit, Permit::Need need) {
+  const auto take = [&prepared](const auto&, const auto& status) {
+    prepared.undecided = !status.ok();
+  };
+  parts_.permits.Ask(permit, need, Await(id, waiting, take));
 }
 
-void CommandQueue::AskRefresh(ConnectionId id, const std::shared_ptr<Pending>& pending,
-                              Group::Step& step) {
-  const auto take = [this, id, &step](const auto& asked, const auto& loan) {
-    const std::string& ticket = step.command->refresh().ticket();
-    step.ticket_unreachable = !loan.ok();
-    asked->group.holds.push_back(loan.value_or(nullptr));
+void CommandQueue::AskRefresh(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared) {
+  const auto take = [this, id, &prepared](const auto& asked, const auto& loan) {
+    const std::string& ticket = prepared.command->refresh().ticket();
+    prepared.ticket_unreachable = !loan.ok();
+    if (loan.ok()) asked->group.loans.push_back(*loan);
     for (const auto& permit : parts_.refresher.PermitsToRenew(id, ticket)) {
-      AskPermit(id, asked, step, permit, Permit::Need::kRenewal);
+      AskPermit(id, asked, prepared, permit, Permit::Need::kRenewal);
     }
   };
-  parts_.replicator.BorrowTicket(step.command->refresh().ticket(), Await(id, pending, take));
+  parts_.tickets.Borrow(prepared.command->refresh().ticket(), Await(id, waiting, take));
 }
 
-void CommandQueue::AskOtherBrokers(ConnectionId id, const std::shared_ptr<Pending>& pending) {
+void CommandQueue::SubscribeAtPeers(ConnectionId id, const GroupPtr& waiting) {
   std::vector<Topic> topics;
-  for (const Group::Step& step : pending->group.steps) {
-    if (!step.command->has_subscribe() || !step.topic.ok() || step.rate_limited) continue;
-    // What can be refused at once is not worth their time. A refresh may yet make it an admin.
-    if (step.permit || step.topic->gate() == Gate::kAdmin ||
-        parts_.runner.AskGate(id, step).allowed()) {
-      topics.push_back(*step.topic);
+  for (const PreparedCommand& prepared : waiting->group.commands) {
+    if (!prepared.command->has_subscribe() || !prepared.topic.ok() || prepared.rate_limited)
+      continue;
+    // A topic that can be refused at once is not worth the peers' time. An admin topic cannot be,
+    // since an earlier refresh may yet make the user an admin.
+    if (prepared.permit || prepared.topic->gate() == Gate::kAdmin ||
+        parts_.runner.AskGate(id, prepared).allowed()) {
+      topics.push_back(*prepared.topic);
     }
   }
   if (topics.empty()) return;
-  const auto take = [](const auto& asked, const auto& hold) { asked->group.holds.push_back(hold); };
-  parts_.replicator.Want(topics, Replicator::Use::kSocket, Await(id, pending, take));
+  const auto take = [](const auto& asked, const auto& hold) { asked->group.interest = hold; };
+  parts_.routing.Subscribe(topics, Routing::Subscriber::kSocket, Await(id, waiting, take));
 }
 
-void CommandQueue::Ask(ConnectionId id, const std::shared_ptr<Pending>& pending,
-                       Group::Step& step) {
-  const v1::Command& command = *step.command;
-  if (command.has_refresh()) return AskRefresh(id, pending, step);
-  if (!step.topic.ok() || step.topic->gate() != Gate::kResource) return;
+void CommandQueue::Ask(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared) {
+  const v1::Command& command = *prepared.command;
+  if (command.has_refresh()) return AskRefresh(id, waiting, prepared);
+  if (!prepared.topic.ok() || prepared.topic->gate() != Gate::kResource) return;
   const v1::Principal& who = parts_.registry.Find(id)->who;
-  if (!NeedsPermit(who, *step.topic)) return;
-  step.permit = parts_.permits.For(who.user(), step.topic->name);
+  if (!NeedsPermit(who, *prepared.topic)) return;
+  prepared.permit = parts_.permits.For(who.user(), prepared.topic->name);
   if (command.has_subscribe() && !command.subscribe().by_backend()) {
-    AskPermit(id, pending, step, step.permit, Permit::Need::kRead);
+    AskPermit(id, waiting, prepared, prepared.permit, Permit::Need::kRead);
   }
-  // A yes is kept true, so publishing costs no check. A no may have been overtaken by a grant.
-  if (command.has_publish() && step.topic->space.client_publish && !step.permit->write()) {
-    AskPermit(id, pending, step, step.permit, Permit::Need::kWrite);
+  // A permit that allows writing is kept up to date, so publishing costs no check. One that does
+  // not may have been overtaken by a grant.
+  if (command.has_publish() && prepared.topic->space.client_publish && !prepared.permit->write()) {
+    AskPermit(id, waiting, prepared, prepared.permit, Permit::Need::kWrite);
   }
 }
 
-bool CommandQueue::MustWait(const Pending& pending) const {
-  return pending.wait == Wait::kWave || (pending.wait != Wait::kNothing && parts_.intake.blocked());
+bool CommandQueue::MustWait(const WaitingGroup& waiting) const {
+  return waiting.wait == Wait::kRestoration ||
+         (waiting.wait != Wait::kNothing && parts_.scheduler.blocked());
 }
 
 void CommandQueue::Advance(ConnectionId id) {
   const auto found = queues_.find(id);
-  if (found == queues_.end() || found->second.listed) return;
-  Queue& queue = found->second;
+  if (found == queues_.end() || found->second.parked) return;
+  SocketQueue& queue = found->second;
   const std::string payer = PayerOf(id);
   for (; !queue.groups.empty(); RunFirst(id, queue)) {
-    Pending& next = *queue.groups.front();
+    WaitingGroup& next = *queue.groups.front();
     if (next.open_questions > 0) return;
-    const bool throttled = next.wait != Wait::kWave && Throttled(payer);
-    if (next.close && !throttled) {
-      const Downlinks::Charge charge(parts_.downlinks, payer);
-      return std::exchange(next.close, nullptr)();  // It calls Forget.
+    const bool throttled = next.wait != Wait::kRestoration && parts_.throttle.IsThrottled(payer);
+    if (next.close_reason && !throttled) {
+      const std::string reason = *std::move(next.close_reason);  // Closing destroys the queue.
+      const Downlinks::ChargeScope charge(parts_.downlinks, payer);
+      AfterReply after_close;
+      return parts_.sockets.Close(id, reason, after_close);
     }
     if (!throttled && !MustWait(next)) continue;
-    queue.listed = true;
-    const Place place{id, queue.groups.front()};
-    if (throttled) return throttled_[payer].push_back(place);
-    if (next.wait != Wait::kWave) return EnterLane(next.wait, place);
-    if (wave_.empty()) wave_first_tick_ = ticks_;
-    wave_last_tick_ = ticks_;
-    return wave_.push_back(place);
+    queue.parked = true;
+    const Parked socket{id, queue.groups.front()};
+    if (throttled) return throttled_[payer].push_back(socket);
+    if (next.wait != Wait::kRestoration) return EnterLane(next.wait, socket);
+    if (restorations_.empty()) first_restoration_tick_ = ticks_;
+    last_restoration_tick_ = ticks_;
+    return restorations_.push_back(socket);
   }
   queues_.erase(found);
 }
 
-void CommandQueue::Unlist(ConnectionId id) {
-  queues_.at(id).listed = false;
+void CommandQueue::Unpark(ConnectionId id) {
+  queues_.at(id).parked = false;
   Advance(id);
 }
 
-void CommandQueue::RunFirst(ConnectionId id, Queue& queue) {
-  Pending& pending = *queue.groups.front();
+void CommandQueue::RunFirst(ConnectionId id, SocketQueue& queue) {
+  WaitingGroup& waiting = *queue.groups.front();
   // By now the gateway has told the client that it failed, and the client may have tried again.
-  if (ticks_ - pending.arrival_tick >= uint64_t{kAnswerTime / Downlinks::kTick}) {
-    for (Group::Step& step : pending.group.steps) {
-      if (!step.command->subscribe().restored()) step.undecided = true;
-      step.rate_limited |= step.command->has_members();
+  if (ticks_ - waiting.arrival_tick >= uint64_t{kAnswerTime / Downlinks::kTick}) {
+    for (PreparedCommand& prepared : waiting.group.commands) {
+      if (!prepared.command->subscribe().restored()) prepared.undecided = true;
+      prepared.rate_limited |= prepared.command->has_members();
     }
   }
   const std::string payer = PayerOf(id);
-  const Downlinks::Charge charge(parts_.downlinks, payer);
-  parts_.runner.Run(id, pending.group);
+  const Downlinks::ChargeScope charge(parts_.downlinks, payer);
+  parts_.runner.Run(id, waiting.group);
   queue.groups.pop_front();
 }
 
-void CommandQueue::EnterLane(Wait lane, const Place& place) {
-  std::deque<Place>& waiting = lanes_.at(static_cast<size_t>(lane));
-  waiting.push_back(place);
-  if (waiting.size() > 1) return;
+void CommandQueue::EnterLane(Wait lane, const Parked& socket) {
+  std::deque<Parked>& line = lanes_.at(static_cast<size_t>(lane));
+  line.push_back(socket);
+  if (line.size() > 1) return;
   // The socket stays in the lane while it runs, so that coming back in starts no second job.
-  const auto step = [this, &waiting] {
-    if (!waiting.front().first.expired()) Unlist(waiting.front().id);
-    waiting.pop_front();
-    return waiting.empty();
+  const auto step = [this, &line] {
+    if (!line.front().first_group.expired()) Unpark(line.front().id);
+    line.pop_front();
+    return line.empty();
   };
-  parts_.intake.Submit(/*bytes=*/0, step).IgnoreError();
+  parts_.scheduler.Submit(/*bytes=*/0, step).IgnoreError();
 }
 
-void CommandQueue::Resume(const std::string& user) {
-  while (!Throttled(user)) {
+void CommandQueue::OnThrottleLifted(const std::string& user) {
+  while (!parts_.throttle.IsThrottled(user)) {
     const auto found = throttled_.find(user);
     if (found == throttled_.end()) return;
-    const Place place = found->second.front();
+    const Parked socket = found->second.front();
     found->second.pop_front();
     if (found->second.empty()) throttled_.erase(found);
-    if (!place.first.expired()) Unlist(place.id);
+    if (!socket.first_group.expired()) Unpark(socket.id);
   }
 }
 
-void CommandQueue::Close(ConnectionId id, std::function<void()> close) {
+void CommandQueue::Close(ConnectionId id, const std::string& reason) {
   if (parts_.registry.Find(id) == nullptr) return;
-  Queue& queue = queues_[id];
+  SocketQueue& queue = queues_[id];
   // A publication may need a subscribe that precedes it.
   while (!queue.groups.empty() && !Publishes(queue.groups.back()->group)) queue.groups.pop_back();
-  for (const auto& pending : queue.groups) {
-    for (Group::Step& step : pending->group.steps) step.rate_limited |= step.command->has_members();
+  for (const auto& waiting : queue.groups) {
+    for (PreparedCommand& prepared : waiting->group.commands)
+      prepared.rate_limited |= prepared.command->has_members();
   }
-  if (queue.groups.empty()) queue.listed = false;
-  queue.groups.push_back(std::make_shared<Pending>(Pending{.close = std::move(close)}));
+  if (queue.groups.empty()) queue.parked = false;
+  queue.groups.push_back(std::make_shared<WaitingGroup>(WaitingGroup{.close_reason = reason}));
   Advance(id);
-}
-
-void CommandQueue::Forget(ConnectionId id) {
-  queues_.erase(id);
-  withdrawn_.erase(id);
 }
 
 void CommandQueue::Withdraw(ConnectionId id, const std::string& topic) {
   withdrawn_[id].insert(topic);
   const auto queue = queues_.find(id);
   if (queue == queues_.end()) return;
-  for (const auto& pending : queue->second.groups) {
-    for (Group::Step& step : pending->group.steps) {
-      step.undecided |= step.command->subscribe().by_backend() && step.command->topic() == topic;
+  for (const auto& waiting : queue->second.groups) {
+    for (PreparedCommand& prepared : waiting->group.commands) {
+      prepared.undecided |=
+          prepared.command->subscribe().by_backend() && prepared.command->topic() == topic;
     }
   }
 }
@@ -273,27 +282,28 @@ void CommandQueue::ConfirmWithdrawal(ConnectionId id, const std::string& topic) 
 
 void CommandQueue::Tick() {
   ++ticks_;
-  if (ticks_ > wave_last_tick_ + 1 || ticks_ >= wave_first_tick_ + kMaxWaveTicks) ReleaseWave();
+  if (ticks_ > last_restoration_tick_ + 1 || ticks_ >= first_restoration_tick_ + kMaxGatheringTicks)
+    RunRestorations();
 }
 
-void CommandQueue::ReleaseWave() {
-  std::vector<Place> wave = std::exchange(wave_, {});
-  std::erase_if(wave, [](const Place& place) { return place.first.expired(); });
-  // The gaps go first, so that they reach nobody in the wave, each of whom gets a gap anyway.
-  // Nobody can act on one before the whole wave is in.
+void CommandQueue::RunRestorations() {
+  std::vector<Parked> sockets = std::exchange(restorations_, {});
+  std::erase_if(sockets, [](const Parked& socket) { return socket.first_group.expired(); });
+  // The gaps go first, so that they reach none of these sockets, each of which gets a gap of its
+  // own. No client can act on one before all of these sockets are in.
   StringSet announced;
-  for (const auto& [id, first] : wave) {
+  for (const auto& [id, first] : sockets) {
     if (IsGuest(parts_.registry.Find(id)->who)) continue;
-    for (const Group::Step& step : first.lock()->group.steps) {
-      if (WaitFor(step) == Wait::kWave && parts_.runner.AskGate(id, step).allowed() &&
-          announced.insert(step.topic->name).second) {
-        parts_.publisher.AnnounceMembersChanged(step.topic->name);
-        parts_.replicator.TellMembers(step.topic->name);
+    for (const PreparedCommand& prepared : first.lock()->group.commands) {
+      if (WaitFor(prepared) == Wait::kRestoration &&
+          parts_.runner.AskGate(id, prepared).allowed() &&
+          announced.insert(prepared.topic->name).second) {
+        parts_.presence.AnnounceRestorations(prepared.topic->name);
       }
     }
   }
-  for (const Place& place : wave) RunFirst(place.id, queues_.at(place.id));
-  for (const Place& place : wave) Unlist(place.id);
+  for (const Parked& socket : sockets) RunFirst(socket.id, queues_.at(socket.id));
+  for (const Parked& socket : sockets) Unpark(socket.id);
 }
 
 }  // namespace belfry

@@ -5,119 +5,138 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "belfry/v1/link.pb.h"
-#include "broker/sockets/commands/command_runner.h"
+#include "broker/access/permit.h"
+#include "broker/access/permits.h"
+#include "broker/auth/ticket_exchange.h"
+#include "broker/cluster/routing.h"
+#include "broker/gateways/downlinks.h"
+#include "broker/gateways/user_throttle.h"
+#include "broker/presence/presence.h"
 #include "broker/publish/publish_scheduler.h"
+#include "broker/sockets/commands/command_group.h"
+#include "broker/sockets/commands/command_runner.h"
 #include "broker/sockets/commands/waiting_bytes.h"
+#include "broker/sockets/refresher.h"
+#include "broker/sockets/registry/registry.h"
+#include "broker/sockets/sockets.h"
+#include "common/base/ids.h"
+#include "common/base/text.h"
+#include "common/protocol/topic.h"
 
 namespace belfry {
 
-// Decides when each socket's groups of commands run. Gates and other brokers are asked as soon as a
-// group arrives. It runs, whole, once they have answered and the socket's earlier groups have run.
-// Some groups wait longer:
+// Decides when each socket's commands run. When a group of commands arrives, its gates and the
+// other brokers are asked at once. It runs, whole, when they have answered and the socket's earlier
+// groups have run. Three things make a group wait longer:
 //
-// - All of a user's groups wait while the user is throttled, on this broker's links or another's.
-//   The user's sockets then take turns.
-// - One that makes work for gateways waits while they are at capacity. Publishing has one lane and
-//   presence another, and a lane takes turns with backends as a single publisher, so a crowd
-//   entering one room holds nobody else up.
-// - One that restores presence after a lost link waits for the rest of its replay. The wave then
-//   enters at once, and those who were there get one gap instead of a join for each.
+// - Its user is throttled. The user's sockets then take turns.
+// - It makes work for gateways while they are at capacity. Such groups wait in two lanes, one for
+//   publishing and one for presence. Each lane takes turns with the backends as a single publisher,
+//   so a crowd that enters one room holds nobody else up.
+// - It restores a presence topic after a lost link. Restorations are gathered for up to 0.8 s and
+//   then run together, so the members who stayed get one gap, and not a join for each socket.
 class CommandQueue {
  public:
   struct Parts {
     const TopicRules& rules;
-    Permits& permits;
     const Registry& registry;
     const Refresher& refresher;
-    GroupRunner& runner;
-    Publisher& publisher;
-    Intake& intake;
-    Replicator& replicator;
+    Permits& permits;
+    TicketExchange& tickets;
+    CommandRunner& runner;
+    Sockets& sockets;
+    Presence& presence;
+    PublishScheduler& scheduler;
+    Routing& routing;
+    bool has_peers;
     Downlinks& downlinks;
+    UserThrottle& throttle;
     WaitingBytes& waiting_bytes;
   };
 
-  explicit CommandQueue(const Parts& parts) : parts_(parts) {}
+  explicit CommandQueue(const Parts& parts);
 
   void Add(ConnectionId id, const std::shared_ptr<const v1::Commands>& commands);
 
-  // The client has gone. What it has published still goes out, and the rest of its commands are
-  // dropped. Then `close` is called, in the user's turn, since leaving rooms is work too.
-  void Close(ConnectionId id, std::function<void()> close);
-  // Must be called when a socket leaves the registry.
-  void Forget(ConnectionId id);
+  // The client has gone. What it has published still goes out, and its other commands are dropped.
+  // Then the socket is closed, in the user's turn, since leaving presence topics is work too.
+  void Close(ConnectionId id, const std::string& reason);
 
-  // The user may no longer be throttled.
-  void Resume(const std::string& user);
-
-  // A backend has taken `topic` from the socket. A backend's subscription skips gates, so a
-  // restoration of it must fail if it waits here, or arrives before the gateway has heard.
+  // A backend has taken `topic` from the socket. Until the gateway confirms that, it may still try
+  // to restore the backend's subscription, which would pass no gate. Such an attempt is refused.
   void Withdraw(ConnectionId id, const std::string& topic);
-  // The gateway has heard.
   void ConfirmWithdrawal(ConnectionId id, const std::string& topic);
 
   // Call every Downlinks::kTick.
   void Tick();
 
  private:
-  // What a group waits for once its gates have answered. The first two are lanes.
-  enum class Wait : uint8_t { kPublishing, kPresence, kWave, kNothing };
+  // What a group waits for once its gates have answered. The first two are the lanes. A group that
+  // has several of these waits for the first.
+  enum class Wait : uint8_t { kPublishing, kPresence, kRestoration, kNothing };
 
-  struct Pending {
-    Group group;
-    std::function<void()> close;  // If set, the group is empty, and is the socket's last.
+  struct WaitingGroup {
+    CommandGroup group;
+    // If set, the group is empty, is the socket's last, and stands for its close.
+    std::optional<std::string> close_reason;
     Wait wait = Wait::kNothing;
     size_t open_questions = 0;
     uint64_t arrival_tick = 0;
-    // Set once it waits. Its questions share it, since they may outlive it.
+    // Set once it waits. Its questions share the reservation, since they may outlive the group.
     std::shared_ptr<WaitingBytes::Reservation> reservation;
   };
+  using GroupPtr = std::shared_ptr<WaitingGroup>;
 
-  struct Queue {
-    std::list<std::shared_ptr<Pending>> groups;
-    bool listed = false;  // In a lane, in the wave, or among the throttled.
+  struct SocketQueue {
+    std::list<GroupPtr> groups;
+    bool parked = false;  // It is in a lane, among the restorations, or among the throttled.
   };
 
-  // A socket's place in one of those lists. It lapses when the socket closes, though its id may be
-  // replayed.
-  struct Place {
+  // A socket in one of those lists. The entry lapses when the socket closes, even if its gateway
+  // restores the same id later.
+  struct Parked {
     ConnectionId id;
-    std::weak_ptr<Pending> first;
+    std::weak_ptr<WaitingGroup> first_group;
   };
 
-  static Wait WaitFor(const Group::Step& step);
-  // Whom the socket's work is charged to. Each guest counts as a user.
+  static Wait WaitFor(const PreparedCommand& prepared);
+  // The user whom the socket's work is charged to. Each guest counts as a user.
   std::string PayerOf(ConnectionId id) const;
-  bool Throttled(std::string_view payer) const;
-  void Reserve(ConnectionId id, Pending& pending);
+  void Reserve(ConnectionId id, WaitingGroup& waiting);
 
-  // Counts a question as open, and returns what to call with its answer. `take` is skipped if the
-  // socket has closed.
+  // Counts a question as open, and returns the callback for its answer. That passes the answer to
+  // `take`, unless the socket has closed.
   template <typename Take>
-  auto Await(ConnectionId id, const std::shared_ptr<Pending>& pending, Take take);
-  void AskPermit(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step,
+  auto Await(ConnectionId id, const GroupPtr& waiting, Take take);
+  void Ask(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared);
+  void AskPermit(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared,
                  const Permits::Handle& permit, Permit::Need need);
-  void AskRefresh(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step);
-  void AskOtherBrokers(ConnectionId id, const std::shared_ptr<Pending>& pending);
-  void Ask(ConnectionId id, const std::shared_ptr<Pending>& pending, Group::Step& step);
-  bool MustWait(const Pending& pending) const;
+  void AskRefresh(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared);
+  void SubscribeAtPeers(ConnectionId id, const GroupPtr& waiting);
+
+  bool MustWait(const WaitingGroup& waiting) const;
+  // Runs the socket's groups until one must wait.
   void Advance(ConnectionId id);
-  void Unlist(ConnectionId id);
-  void RunFirst(ConnectionId id, Queue& queue);
-  void EnterLane(Wait lane, const Place& place);
-  void ReleaseWave();
+  void Unpark(ConnectionId id);
+  void RunFirst(ConnectionId id, SocketQueue& queue);
+  void EnterLane(Wait lane, const Parked& socket);
+  void OnThrottleLifted(const std::string& user);
+  void RunRestorations();
 
   Parts parts_;
-  absl::flat_hash_map<ConnectionId, Queue> queues_;
+  absl::flat_hash_map<ConnectionId, SocketQueue> queues_;
   absl::flat_hash_map<ConnectionId, StringSet> withdrawn_;
-  std::array<std::deque<Place>, 2> lanes_;
-  StringMap<std::deque<Place>> throttled_;  // By payer.
-  std::vector<Place> wave_;
-  uint64_t wave_first_tick_ = 0;
-  uint64_t wave_last_tick_ = 0;
+  std::array<std::deque<Parked>, 2> lanes_;
+  StringMap<std::deque<Parked>> throttled_;  // By payer.
+  std::vector<Parked> restorations_;
+  uint64_t first_restoration_tick_ = 0;
+  uint64_t last_restoration_tick_ = 0;
   uint64_t ticks_ = 0;
 };
 

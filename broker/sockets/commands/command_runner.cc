@@ -1,6 +1,7 @@
 #include "broker/sockets/commands/command_runner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "broker/sockets/registry/listing.h"
 
@@ -8,115 +9,120 @@ namespace belfry {
 namespace {
 
 constexpr Verdict kUndecided{v1::REFUSAL_UNAVAILABLE, "unavailable"};
+// Keeps the reply to one batch within a socket's mailbox.
+constexpr size_t kMaxMembersPerGroup = size_t{4} * kMaxPageSize;
 
 }  // namespace
 
-void GroupRunner::Run(ConnectionId id, const Group& group) {
-  members_listed_ = 0;
-  v1::Down answer;
-  answer.mutable_results()->set_id(group.commands->id());
-  for (const Group::Step& step : group.steps) {
-    v1::Result& result = *answer.mutable_results()->add_results();
-    const Verdict verdict = absl::IsOutOfRange(step.topic.status())
+void CommandRunner::Run(ConnectionId id, const CommandGroup& group) {
+  Context context{id, group};
+  v1::Down reply;
+  reply.mutable_results()->set_id(group.message->id());
+  for (const PreparedCommand& prepared : group.commands) {
+    v1::Result& result = *reply.mutable_results()->add_results();
+    const Verdict verdict = absl::IsOutOfRange(prepared.topic.status())
                                 ? Verdict{v1::REFUSAL_TOPIC_TOO_LONG, "topic_too_long"}
-                                : RunStep(id, group, step, result);
-    if (!verdict.allowed()) Refuse(id, step, verdict, result);
-    if (step.command->has_subscribe() || step.command->has_unsubscribe()) {
-      result.set_topic(step.command->topic());
-      result.set_held(parts_.registry.Holds(id, step.command->topic()));
+                                : RunOne(context, prepared, result);
+    if (!verdict.allowed()) Refuse(context, prepared, verdict, result);
+    if (prepared.command->has_subscribe() || prepared.command->has_unsubscribe()) {
+      result.set_topic(prepared.command->topic());
+      result.set_held(parts_.registry.Holds(id, prepared.command->topic()));
     }
   }
-  parts_.downlinks.Send(id, answer);
-  parts_.publisher.SendHeld();
+  parts_.downlinks.Send(id, reply);
 }
 
-Verdict GroupRunner::RunStep(ConnectionId id, const Group& group, const Group::Step& step,
-                             v1::Result& result) {
-  if (step.rate_limited) return {v1::REFUSAL_RATE_LIMITED};
-  switch (step.command->kind_case()) {
+Verdict CommandRunner::RunOne(Context& context, const PreparedCommand& prepared,
+                              v1::Result& result) {
+  if (prepared.rate_limited) return {v1::REFUSAL_RATE_LIMITED};
+  switch (prepared.command->kind_case()) {
     case v1::Command::kSubscribe:
-      return Subscribe(id, group, step);
+      return Subscribe(context, prepared);
     case v1::Command::kUnsubscribe:
-      if (step.topic.ok()) parts_.membership.Leave(id, *step.topic);
+      if (prepared.topic.ok()) {
+        parts_.sockets.Unsubscribe(context.id, *prepared.topic, context.after_reply);
+      }
       return {};
     case v1::Command::kPublish:
-      return Publish(id, group, step, result);
+      return Publish(context, prepared, result);
     case v1::Command::kMembers:
-      return Members(id, step, result);
+      return Members(context, prepared, result);
     case v1::Command::kRefresh:
-      if (step.ticket_unreachable) break;
-      return parts_.refresher.Run(id, step.command->refresh().ticket(), result);
+      if (prepared.ticket_unreachable) break;
+      return parts_.refresher.Run(context.id, prepared.command->refresh().ticket(), result,
+                                  context.after_reply);
     case v1::Command::KIND_NOT_SET:
       break;
   }
   return kUndecided;
 }
 
-void GroupRunner::Refuse(ConnectionId id, const Group::Step& step, Verdict verdict,
-                         v1::Result& result) {
+void CommandRunner::Refuse(Context& context, const PreparedCommand& prepared, Verdict verdict,
+                           v1::Result& result) {
   result.set_refusal(verdict.refusal);
-  if (step.command->subscribe().restored() && step.topic.ok() &&
+  if (prepared.command->subscribe().restored() && prepared.topic.ok() &&
       verdict.refusal != v1::REFUSAL_UNAVAILABLE) {
-    return parts_.evictor.Evict(id, *step.topic, step.permit.get(), verdict, result);
+    return parts_.evictor.EvictInReply(context.id, *prepared.topic, prepared.permit.get(), verdict,
+                                       result, context.after_reply);
   }
   if (verdict.reason.empty()) return;  // A mistake in the request, not a matter of access.
-  refused_.Write(
-      {parts_.registry.Find(id)->who.user(), id.ToString(), step.command->topic(), verdict.reason});
+  refused_.Write({parts_.registry.Find(context.id)->who.user(), context.id.ToString(),
+                  prepared.command->topic(), verdict.reason});
 }
 
-Verdict GroupRunner::AskGate(ConnectionId id, const Group::Step& step) const {
-  if (!step.topic.ok()) return {v1::REFUSAL_TOPIC_FORBIDDEN, "unknown_topic"};
-  if (step.undecided) return kUndecided;
-  if (step.command->subscribe().by_backend()) return {};
-  return MaySubscribe(parts_.registry.Find(id)->who, *step.topic, step.permit.get());
+Verdict CommandRunner::AskGate(ConnectionId id, const PreparedCommand& prepared) const {
+  if (!prepared.topic.ok()) return {v1::REFUSAL_TOPIC_FORBIDDEN, "unknown_topic"};
+  if (prepared.undecided) return kUndecided;
+  if (prepared.command->subscribe().by_backend()) return {};
+  return MaySubscribe(parts_.registry.Find(id)->who, *prepared.topic, prepared.permit.get());
 }
 
-Verdict GroupRunner::Subscribe(ConnectionId id, const Group& group, const Group::Step& step) {
-  const Verdict verdict = AskGate(id, step);
-  if (!verdict.allowed() && !parts_.registry.Holds(id, step.command->topic())) return verdict;
-  const auto lists_members = [&](const Group::Step& later) {
-    return later.command->has_members() && later.command->topic() == step.command->topic();
+Verdict CommandRunner::Subscribe(Context& context, const PreparedCommand& prepared) {
+  const v1::Command& command = *prepared.command;
+  const Verdict verdict = AskGate(context.id, prepared);
+  if (!verdict.allowed() && !parts_.registry.Holds(context.id, command.topic())) return verdict;
+  const auto lists_members = [&](const PreparedCommand& later) {
+    return later.command->has_members() && later.command->topic() == command.topic();
   };
-  const Membership::Joining how{
-      .by_backend = step.command->subscribe().by_backend(),
-      .restored = step.command->subscribe().restored(),
-      .knows = step.topic->space.presence &&
-               std::any_of(&step, group.steps.data() + group.steps.size(), lists_members),
+  const Sockets::SubscribeOptions options{
+      .by_backend = command.subscribe().by_backend(),
+      .restored = command.subscribe().restored(),
+      .lists_members = prepared.topic->space.presence &&
+                       std::any_of(&prepared, context.group.commands.end(), lists_members),
   };
-  switch (parts_.membership.Join(id, *step.topic, how)) {
-    case Registry::Outcome::kSubscribed:
+  switch (parts_.sockets.Subscribe(context.id, *prepared.topic, options, context.after_reply)) {
+    case Registry::SubscribeResult::kSubscribed:
       return {};
-    case Registry::Outcome::kPeerLimit:
+    case Registry::SubscribeResult::kPeerLimit:
       return {v1::REFUSAL_SUB_LIMIT, "sub_limit"};
-    case Registry::Outcome::kHubLimit:
+    case Registry::SubscribeResult::kHubLimit:
       return {v1::REFUSAL_HUB_LIMIT, "hub_limit"};
-    case Registry::Outcome::kClosed:
+    case Registry::SubscribeResult::kClosed:
       break;
   }
   return kUndecided;
 }
 
-Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::Step& step,
-                             v1::Result& result) {
-  const auto& [who, topics] = *parts_.registry.Find(id);
-  const v1::Command::Publish& publish = step.command->publish();
-  if (!step.topic.ok() || !topics.contains(step.topic->name)) {
+Verdict CommandRunner::Publish(Context& context, const PreparedCommand& prepared,
+                               v1::Result& result) {
+  const auto& [who, topics] = *parts_.registry.Find(context.id);
+  const v1::Command::Publish& publish = prepared.command->publish();
+  if (!prepared.topic.ok() || !topics.contains(prepared.topic->name)) {
     return {v1::REFUSAL_NO_EDIT, "not_subscribed"};
   }
   const Verdict verdict =
-      step.undecided ? kUndecided : MayPublish(who, *step.topic, step.permit.get());
+      prepared.undecided ? kUndecided : MayPublish(who, *prepared.topic, prepared.permit.get());
   if (!verdict.allowed()) return verdict;
   if (publish.body().size() > parts_.rules.max_event_bytes) return {v1::REFUSAL_MESSAGE_TOO_LARGE};
-  absl::StatusOr<Draft> draft = parts_.rules.Check(publish, *step.topic, id, who.user());
+  absl::StatusOr<Draft> draft =
+      parts_.rules.Check(publish, *prepared.topic, context.id, who.user());
   if (!draft.ok()) {
     result.set_detail(std::string(draft.status().message()));
     return {v1::REFUSAL_INVALID};
   }
-  *result.mutable_published() = parts_.publisher.Estimate(*draft, parts_.publisher.Count(*draft));
-  Publisher::Report report;
   if (publish.report()) {
-    report = [this, id, group_id = group.commands->id(),
-              index = &step - group.steps.data()](const v1::PublishResponse& published) {
+    draft->report = [this, id = context.id, group_id = context.group.message->id(),
+                     index = &prepared - context.group.commands.data()](const auto& published) {
       v1::Down item;
       item.mutable_report()->set_group(group_id);
       item.mutable_report()->set_index(index);
@@ -124,22 +130,21 @@ Verdict GroupRunner::Publish(ConnectionId id, const Group& group, const Group::S
       parts_.downlinks.Send(id, item);
     };
   }
-  parts_.publisher.Later([this, draft = *std::move(draft), report = std::move(report)]() mutable {
-    parts_.publisher.Send(draft, report);
-  });
+  *result.mutable_published() =
+      parts_.pipeline.PublishForClient(*std::move(draft), context.after_reply);
   return {};
 }
 
-Verdict GroupRunner::Members(ConnectionId id, const Group::Step& step, v1::Result& result) {
-  const auto& [who, topics] = *parts_.registry.Find(id);
-  if (!step.topic.ok() || !step.topic->space.presence || IsGuest(who) ||
-      !topics.contains(step.topic->name)) {
+Verdict CommandRunner::Members(Context& context, const PreparedCommand& prepared,
+                               v1::Result& result) {
+  const auto& [who, topics] = *parts_.registry.Find(context.id);
+  if (!prepared.topic.ok() || !prepared.topic->space.presence || IsGuest(who) ||
+      !topics.contains(prepared.topic->name)) {
     return {v1::REFUSAL_TOPIC_FORBIDDEN, "not_a_member"};
   }
-  // Keeps one batch's reply within a mailbox.
-  if (members_listed_ >= size_t{4} * kMaxPageSize) return {v1::REFUSAL_RATE_LIMITED};
-  *result.mutable_members() = parts_.membership.FirstMembers(*step.topic);
-  members_listed_ += result.members().members_size();
+  if (context.members_listed >= kMaxMembersPerGroup) return {v1::REFUSAL_RATE_LIMITED};
+  *result.mutable_members() = parts_.presence.FirstMembers(*prepared.topic);
+  context.members_listed += result.members().members_size();
   return {};
 }
 

@@ -1,65 +1,64 @@
 #pragma once
 
-#include <cstdint>
-#include <memory>
-
-#include "absl/container/inlined_vector.h"
-#include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
+#include "broker/access/gates.h"
+#include "broker/gateways/downlinks.h"
+#include "broker/presence/presence.h"
+#include "broker/publish/after_reply.h"
 #include "broker/publish/publication_rules.h"
+#include "broker/publish/publish_pipeline.h"
+#include "broker/sockets/commands/command_group.h"
+#include "broker/sockets/evictor.h"
 #include "broker/sockets/refresher.h"
+#include "broker/sockets/registry/registry.h"
+#include "broker/sockets/sockets.h"
+#include "common/base/ids.h"
+#include "common/runtime/audit.h"
 
 namespace belfry {
 
-// The commands of one WebSocket message.
-struct Group {
-  struct Step {
-    const v1::Command* command;  // In `commands`.
-    absl::StatusOr<Topic> topic;
-    // If its gate needs one. It is read when the step runs, so a change until then counts.
-    Permits::Handle permit;
-    bool undecided = false;           // Its gate gave no answer, or gave it too late.
-    bool ticket_unreachable = false;  // The broker that has it gave no answer.
-    bool rate_limited = false;        // Its user has too many commands waiting.
-  };
-
-  std::shared_ptr<const v1::Commands> commands;
-  absl::InlinedVector<Step, 1> steps;
-  std::vector<Replicator::Hold> holds;  // On the topics and tickets that it needs.
-};
-
-// Carries a group out. Its results are queued on the link in the same step that changes the
-// registry, and ahead of the events that it causes. So a gateway sees replies and publications in
-// the order in which they were decided, and no event precedes its topic's acknowledgement.
-class GroupRunner {
+// Carries out a group of commands whose gates have answered. The reply is queued on the link in the
+// same step that changes the registry, ahead of the events that the commands cause. So a gateway
+// sees replies and publications in the order in which they were decided, and no event precedes the
+// acknowledgement of its topic.
+class CommandRunner {
  public:
   struct Parts {
     const PublicationRules& rules;
     const Registry& registry;
-    Membership& membership;
+    const Presence& presence;
+    Sockets& sockets;
     Evictor& evictor;
     Refresher& refresher;
-    Publisher& publisher;
+    PublishPipeline& pipeline;
     Downlinks& downlinks;
   };
 
-  explicit GroupRunner(const Parts& parts) : parts_(parts) {}
+  explicit CommandRunner(const Parts& parts) : parts_(parts) {}
 
-  // `id` must be open.
-  void Run(ConnectionId id, const Group& group);
+  // The socket must be open.
+  void Run(ConnectionId id, const CommandGroup& group);
 
-  // What the gate says now to a step that subscribes.
-  Verdict AskGate(ConnectionId id, const Group::Step& step) const;
+  // What the gate says now to a command that subscribes.
+  Verdict AskGate(ConnectionId id, const PreparedCommand& prepared) const;
 
  private:
-  Verdict RunStep(ConnectionId id, const Group& group, const Group::Step& step, v1::Result& result);
-  Verdict Subscribe(ConnectionId id, const Group& group, const Group::Step& step);
-  Verdict Publish(ConnectionId id, const Group& group, const Group::Step& step, v1::Result& result);
-  Verdict Members(ConnectionId id, const Group::Step& step, v1::Result& result);
-  void Refuse(ConnectionId id, const Group::Step& step, Verdict verdict, v1::Result& result);
+  // The group that is running.
+  struct Context {
+    ConnectionId id;
+    const CommandGroup& group;
+    AfterReply after_reply;
+    size_t members_listed = 0;
+  };
+
+  Verdict RunOne(Context& context, const PreparedCommand& prepared, v1::Result& result);
+  Verdict Subscribe(Context& context, const PreparedCommand& prepared);
+  Verdict Publish(Context& context, const PreparedCommand& prepared, v1::Result& result);
+  Verdict Members(Context& context, const PreparedCommand& prepared, v1::Result& result);
+  void Refuse(Context& context, const PreparedCommand& prepared, Verdict verdict,
+              v1::Result& result);
 
   Parts parts_;
-  size_t members_listed_ = 0;  // In the group in hand.
   Audit refused_{"refused"};
 };
 

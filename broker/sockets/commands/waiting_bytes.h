@@ -1,15 +1,15 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "common/base/text.h"
 
 namespace belfry {
 
-// The memory that each user's commands hold while they wait at the broker. It must outlive its
-// reservations.
+// Counts and limits the memory that each user's commands hold while they wait at the broker. It
+// must outlive its reservations.
 class WaitingBytes {
  public:
   static constexpr size_t kMaxPerUser = size_t{8} << 20;

@@ -1,6 +1,9 @@
 #include "broker/sockets/registry/listing.h"
 
 #include <algorithm>
+#include <functional>
+#include <optional>
+#include <utility>
 
 #include "absl/container/btree_map.h"
 #include "common/base/invalid_field.h"
@@ -91,8 +94,8 @@ v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopics
     }
     v1::TopicInfo& info = *response.add_topics();
     info.set_topic(std::string(*next));
-    for (const Registry::Share share : registry.Subscribers(*next).shares) {
-      info.set_subscribers(info.subscribers() + share.sockets);
+    for (const Registry::GatewayCount count : registry.Subscribers(*next).by_gateway) {
+      info.set_subscribers(info.subscribers() + count.sockets);
     }
   }
   return response;

@@ -1,14 +1,19 @@
 #pragma once
 
+#include <cstdint>
+#include <string>
+#include <string_view>
+
 #include "absl/status/statusor.h"
 #include "belfry/v1/bus.pb.h"
 #include "broker/sockets/registry/registry.h"
+#include "common/base/ids.h"
 #include "common/protocol/topic.h"
 
-// Pages of the registry. A page costs its own size, and its token is the last key on it, so an
-// entry that is there throughout is listed exactly once however the rest changes.
-
 namespace belfry {
+
+// Lists the registry in pages. A page costs only its own size. Its token is the last key on it, so
+// an entry that exists throughout is listed exactly once, however the rest changes.
 
 inline constexpr uint32_t kMaxPageSize = 1000;
 
@@ -20,7 +25,7 @@ v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopics
 absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
     const Registry& registry, const v1::ListConnectionsRequest& request);
 
-// These make one page of two that different brokers gave for the same request.
+// These merge `other`, another broker's page for the same request, into `page`.
 void MergePages(v1::MembersResponse& page, v1::MembersResponse& other, uint32_t page_size);
 void MergePages(v1::ListTopicsResponse& page, v1::ListTopicsResponse& other, uint32_t page_size);
 void MergePages(v1::ListConnectionsResponse& page, v1::ListConnectionsResponse& other,

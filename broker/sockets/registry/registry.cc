@@ -8,27 +8,28 @@
 namespace belfry {
 namespace {
 
-using Share = Registry::Share;
+using GatewayCount = Registry::GatewayCount;
 
 void Add(Registry::Audience& audience, ConnectionId id, const v1::Principal& who) {
   if (!IsGuest(who)) audience.members.insert(id);
-  auto* share = std::ranges::find(audience.shares, id.gateway, &Share::gateway);
-  if (share == audience.shares.end()) share = &audience.shares.emplace_back(Share{id.gateway, 0});
-  ++share->sockets;
+  auto* count = std::ranges::find(audience.by_gateway, id.gateway, &GatewayCount::gateway);
+  if (count == audience.by_gateway.end())
+    count = &audience.by_gateway.emplace_back(GatewayCount{id.gateway, 0});
+  ++count->sockets;
 }
 
 // Returns whether anybody is left.
 bool Remove(Registry::Audience& audience, ConnectionId id) {
   audience.members.erase(id);
-  auto* share = std::ranges::find(audience.shares, id.gateway, &Share::gateway);
-  if (--share->sockets == 0) audience.shares.erase(share);
-  return !audience.shares.empty();
+  auto* count = std::ranges::find(audience.by_gateway, id.gateway, &GatewayCount::gateway);
+  if (--count->sockets == 0) audience.by_gateway.erase(count);
+  return !audience.by_gateway.empty();
 }
 
 }  // namespace
 
 bool Registry::Open(ConnectionId id, const v1::Principal& who) {
-  if (!connections_.try_emplace(id, Connection{who}).second) return false;
+  if (!connections_.try_emplace(id, Socket{who}).second) return false;
   ids_in_order_.insert(id);
   if (!IsGuest(who)) Add(users_[who.user()], id, who);
   return true;
@@ -43,23 +44,23 @@ void Registry::Close(ConnectionId id) {
   ids_in_order_.erase(id);
 }
 
-Registry::Outcome Registry::Subscribe(ConnectionId id, std::string_view topic,
-                                      const Subscription& subscription) {
+Registry::SubscribeResult Registry::Subscribe(ConnectionId id, std::string_view topic,
+                                              const Subscription& subscription) {
   const auto found = connections_.find(id);
-  if (found == connections_.end()) return Outcome::kClosed;
+  if (found == connections_.end()) return SubscribeResult::kClosed;
   auto& [who, topics] = found->second;
   if (const auto held = topics.find(topic); held != topics.end()) {
     held->second.by_backend = held->second.by_backend || subscription.by_backend;
-    return Outcome::kSubscribed;
+    return SubscribeResult::kSubscribed;
   }
-  if (topics.size() >= limits_.topics_per_connection) return Outcome::kPeerLimit;
-  if (subscriptions_ >= limits_.subscriptions) return Outcome::kHubLimit;
+  if (topics.size() >= limits_.topics_per_connection) return SubscribeResult::kPeerLimit;
+  if (subscriptions_ >= limits_.subscriptions) return SubscribeResult::kHubLimit;
   auto& [name, audience] = *topics_.try_emplace(topic).first;
-  if (audience.shares.empty()) topics_in_order_.insert(name);
+  if (audience.by_gateway.empty()) topics_in_order_.insert(name);
   Add(audience, id, who);
   topics.emplace(name, subscription);
   ++subscriptions_;
-  return Outcome::kSubscribed;
+  return SubscribeResult::kSubscribed;
 }
 
 bool Registry::Unsubscribe(ConnectionId id, std::string_view topic) {
@@ -69,13 +70,13 @@ bool Registry::Unsubscribe(ConnectionId id, std::string_view topic) {
   return true;
 }
 
-const Registry::Connection* Registry::Find(ConnectionId id) const {
+const Registry::Socket* Registry::Find(ConnectionId id) const {
   const auto found = connections_.find(id);
   return found == connections_.end() ? nullptr : &found->second;
 }
 
 bool Registry::Holds(ConnectionId id, std::string_view topic) const {
-  const Connection* connection = Find(id);
+  const Socket* connection = Find(id);
   return connection != nullptr && connection->topics.contains(topic);
 }
 

@@ -2,12 +2,13 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/container/node_hash_map.h"
 #include "belfry/v1/link.pb.h"
 #include "common/base/ids.h"
 #include "common/base/text.h"
@@ -16,8 +17,9 @@ namespace belfry {
 
 class Permit;
 
-// Which connection holds which topic. It knows no gate, socket, thread or clock, and no operation
-// walks more than the connection, topic or gateway that it names. Topics must be canonical.
+// The table of which socket is subscribed to which topic. It knows nothing of gates, threads or
+// time, and no operation walks more than the socket, topic or gateway that it names. Topics must be
+// canonical.
 class Registry {
  public:
   struct Limits {
@@ -25,10 +27,11 @@ class Registry {
     size_t subscriptions;
   };
 
-  enum class Outcome : uint8_t { kSubscribed, kClosed, kPeerLimit, kHubLimit };
+  // The two limits are those of one socket and of the whole broker, named as in v1::Outcome.
+  enum class SubscribeResult : uint8_t { kSubscribed, kClosed, kPeerLimit, kHubLimit };
 
   // How many of a topic's subscribers one gateway has.
-  struct Share {
+  struct GatewayCount {
     uint64_t gateway;
     uint32_t sockets;
   };
@@ -37,16 +40,16 @@ class Registry {
 
   // The sockets that hold one topic, or that belong to one user.
   struct Audience {
-    Ids members;                           // Guests aside.
-    absl::InlinedVector<Share, 1> shares;  // Guests included. This is all that publishing needs.
+    Ids members;                                      // Without guests.
+    absl::InlinedVector<GatewayCount, 1> by_gateway;  // With guests. Publishing needs only this.
   };
 
   struct Subscription {
     bool by_backend = false;
-    std::shared_ptr<Permit> permit;  // If its gate needs one. Holding it keeps it up to date.
+    std::shared_ptr<Permit> permit;  // Set if the gate needs one. Holding it keeps it up to date.
   };
 
-  struct Connection {
+  struct Socket {
     v1::Principal who;
     // The keys are views of the registry's own copy of each name.
     absl::flat_hash_map<std::string_view, Subscription, StringHash> topics;
@@ -62,14 +65,15 @@ class Registry {
   void Close(ConnectionId id);
 
   // A refusal changes nothing. A repeat takes no slot, and can only make `by_backend` true.
-  Outcome Subscribe(ConnectionId id, std::string_view topic, const Subscription& subscription);
+  SubscribeResult Subscribe(ConnectionId id, std::string_view topic,
+                            const Subscription& subscription);
   // False if `id` did not hold `topic`.
   bool Unsubscribe(ConnectionId id, std::string_view topic);
 
   // What these return is valid until the next change.
 
   // Null unless `id` is open.
-  const Connection* Find(ConnectionId id) const;
+  const Socket* Find(ConnectionId id) const;
   bool Holds(ConnectionId id, std::string_view topic) const;
   const Audience& Subscribers(std::string_view topic) const;
   const Audience& SocketsOf(std::string_view user) const;
@@ -86,9 +90,9 @@ class Registry {
   const Audience& Lookup(const Audiences& audiences, std::string_view name) const;
 
   Limits limits_;
-  absl::node_hash_map<ConnectionId, Connection> connections_;
+  absl::node_hash_map<ConnectionId, Socket> connections_;
   Audiences topics_;
-  Audiences users_;  // Stands for the automatic topics.
+  Audiences users_;  // Each user's sockets, which are the subscribers of their automatic topics.
   Audience nobody_;
   size_t subscriptions_ = 0;
   // The keys of `connections_` and `topics_`, for paging.

@@ -22,6 +22,12 @@ Permission Through(Fact fact, absl::Time until = absl::InfiniteFuture()) {
 
 class PermitsTest : public testing::Test {
  protected:
+  PermitsTest() {
+    permits_.OnLost([this](const Permit& permit) {
+      lost_.push_back(permit.user() + " " + std::string(permit.reason()));
+    });
+  }
+
   Permits::Handle Ask(const std::string& user, const std::string& resource = "doc") {
     Permits::Handle permit = permits_.For(user, resource);
     permits_.Ask(permit, Permit::Need::kRead,
@@ -51,9 +57,7 @@ class PermitsTest : public testing::Test {
   std::vector<bool> answers_;
   std::vector<std::string> lost_;
   int returned_ = 0;
-  Permits permits_{authorizer_, time_, [this](const Permit& permit) {
-                     lost_.push_back(permit.user() + " " + std::string(permit.reason()));
-                   }};
+  Permits permits_{authorizer_, time_};
 };
 
 TEST_F(PermitsTest, ChecksAreBatchedSharedAndBounded) {
@@ -210,7 +214,7 @@ TEST(PermitsModelTest, ReturnedRemovalIsNeverUndone) {
     std::mt19937 random(seed);
     FakeScheduler time;
     SlowAuthorizer authorizer;
-    Permits permits(authorizer, time, [](const Permit&) {});
+    Permits permits(authorizer, time);
     std::array<Permits::Handle, kUsers> held;
     std::array<std::array<bool, 2>, kUsers> granted{};
     std::array<int, kUsers> epoch{};  // Counts the grants made.

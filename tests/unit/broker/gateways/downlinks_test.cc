@@ -13,6 +13,9 @@ constexpr uint64_t kWindow = 1 << 20;
 class DownlinksTest : public testing::Test {
  protected:
   DownlinksTest() {
+    links_.OnThrottleChange([this](const std::string& user, bool throttled) {
+      throttling_.push_back((throttled ? "+" : "-") + user);
+    });
     links_.Add(1, kWindow, [] {});
   }
 
@@ -25,9 +28,7 @@ class DownlinksTest : public testing::Test {
   }
 
   std::vector<std::string> throttling_;
-  Downlinks links_{[this](const std::string& user, bool throttled) {
-    throttling_.push_back((throttled ? "+" : "-") + user);
-  }};
+  Downlinks links_;
 };
 
 TEST_F(DownlinksTest, SendsOneWindowAheadOfCredit) {
@@ -42,8 +43,8 @@ TEST_F(DownlinksTest, SendsOneWindowAheadOfCredit) {
 TEST_F(DownlinksTest, UserIsThrottledUntilTheirOwnWorkIsCredited) {
   Queue(1000);
   {
-    const Downlinks::Charge charge(links_, "eve");
-    Queue(UserShares::kShare);
+    const Downlinks::ChargeScope charge(links_, "eve");
+    Queue(UserQuotas::kQuota);
   }
   Queue(1000);
   EXPECT_TRUE(links_.Throttled("eve"));
@@ -52,19 +53,19 @@ TEST_F(DownlinksTest, UserIsThrottledUntilTheirOwnWorkIsCredited) {
   links_.Take(1);
   Credit("weight: 1000");
   EXPECT_TRUE(links_.Throttled("eve"));
-  Credit("weight: " + std::to_string(UserShares::kShare));
+  Credit("weight: " + std::to_string(UserQuotas::kQuota));
   EXPECT_THAT(throttling_, testing::ElementsAre("+eve", "-eve"));
 }
 
 TEST_F(DownlinksTest, LinkThatStallsOrEndsThrottlesNobody) {
   links_.Add(2, kWindow, [] {});
-  const Downlinks::Charge charge(links_, "eve");
-  Queue(UserShares::kShare);
-  links_.Send(2, std::string(UserShares::kShare, 'x'), 0);
+  const Downlinks::ChargeScope charge(links_, "eve");
+  Queue(UserQuotas::kQuota);
+  links_.Send(2, std::string(UserQuotas::kQuota, 'x'), 0);
   links_.Remove(2);
   EXPECT_TRUE(links_.Throttled("eve"));
   Ticks(Downlinks::kStallTicks);
-  Queue(UserShares::kShare);
+  Queue(UserQuotas::kQuota);
   EXPECT_THAT(throttling_, testing::ElementsAre("+eve", "-eve"));
 }
 
@@ -102,7 +103,7 @@ TEST_F(DownlinksTest, OnlyAStalledGatewayIsCutForWeight) {
 }
 
 TEST_F(DownlinksTest, WaitingPublishersTakeTurnsAndAreBounded) {
-  Intake intake([this] { return links_.congested(); }, [] { return false; });
+  PublishScheduler scheduler({.congested_here = [this] { return links_.congested(); }});
   Queue(kWindow);
   std::string order;
   const auto job = [&](char name, int steps) {
@@ -111,33 +112,13 @@ TEST_F(DownlinksTest, WaitingPublishersTakeTurnsAndAreBounded) {
       return --steps == 0;
     };
   };
-  ASSERT_TRUE(intake.Submit(Intake::kMaxWaitingBytes - 1, job('a', 3)).ok());
-  ASSERT_TRUE(intake.Submit(1, job('b', 1)).ok());
-  EXPECT_TRUE(absl::IsResourceExhausted(intake.Submit(1, job('c', 1))));
+  ASSERT_TRUE(scheduler.Submit(PublishScheduler::kMaxWaitingBytes - 1, job('a', 3)).ok());
+  ASSERT_TRUE(scheduler.Submit(1, job('b', 1)).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(scheduler.Submit(1, job('c', 1))));
   EXPECT_EQ(order, "");
   links_.Remove(1);
-  intake.Resume();
+  scheduler.Resume();
   EXPECT_EQ(order, "abaa");
-}
-
-TEST(IntakeTest, ALongBacklogIsPostponedAndKeepsItsOrder) {
-  const auto never = [] { return false; };
-  Intake intake(never, never);
-  std::function<void()> postponed;
-  intake.ShareThread([&](std::function<void()> rest) { postponed = std::move(rest); });
-  bool may_end = false;
-  std::string order;
-  const auto endless = [&] {
-    if (may_end) order += 'a';
-    return may_end;
-  };
-  ASSERT_TRUE(intake.Submit(1, endless).ok());
-  ASSERT_TRUE(intake.Submit(1, [&] { return !(order += 'b').empty(); }).ok());
-  may_end = true;
-  intake.Resume();
-  EXPECT_EQ(order, "");
-  while (postponed) std::exchange(postponed, nullptr)();
-  EXPECT_EQ(order, "ab");
 }
 
 }  // namespace

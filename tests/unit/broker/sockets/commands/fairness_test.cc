@@ -32,7 +32,7 @@ class FairnessTest : public testing::Test {
   }
 
   void Receive(int socket, const std::string& item) {
-    bus_.hub.Handle(
+    bus_.dispatcher.Handle(
         FromText<v1::GatewayHello>("boot_id: 1 max_connections_per_user: 9"),
         std::make_shared<v1::Up>(FromText<v1::Up>(fmt::format("connection: {} {}", socket, item))));
     time_.Pass();
@@ -73,15 +73,16 @@ class FairnessTest : public testing::Test {
 
   FakeScheduler time_;
   SlowAuthorizer authorizer_;
-  Bus bus_{ChatOptions(), authorizer_, time_};
+  Cluster alone_;
+  Bus bus_{ChatOptions(), {authorizer_, alone_, time_}};
   std::map<uint64_t, std::vector<v1::Refusal>> results_;
   size_t published_ = 0;
 };
 
-TEST_F(FairnessTest, OneShareOfAFloodIsAllThatPrecedesAnotherUser) {
+TEST_F(FairnessTest, OneQuotaOfAFloodIsAllThatPrecedesAnotherUser) {
   Publish(kEve, 100);
   Command(kAda, "members {}");
-  EXPECT_LT(ReadLink(), UserShares::kShare + 2 * kBodyBytes);
+  EXPECT_LT(ReadLink(), UserQuotas::kQuota + 2 * kBodyBytes);
   EXPECT_THAT(results_[kAda], testing::ElementsAre(kAllowed));
 }
 
@@ -89,7 +90,7 @@ TEST_F(FairnessTest, ClosedSocketStillPublishesInItsTurnAndListsNobody) {
   Publish(kEve, 20);
   for (int i = 0; i < 300; ++i) Command(kEve, "members {}");
   Receive(kEve, "close {}");
-  EXPECT_LT(bus_.downlinks.Backlog().bytes, UserShares::kShare + 2 * kBodyBytes);
+  EXPECT_LT(bus_.downlinks.Backlog().bytes, UserQuotas::kQuota + 2 * kBodyBytes);
   FinishEverything();
   EXPECT_EQ(published_, 20);
   EXPECT_THAT(results_[kEve], testing::SizeIs(20));

@@ -8,7 +8,7 @@
 namespace belfry {
 namespace {
 
-using Outcome = Registry::Outcome;
+using SubscribeResult = Registry::SubscribeResult;
 using Counts = std::map<uint64_t, uint32_t>;
 
 constexpr Registry::Limits kLimits{.topics_per_connection = 3, .subscriptions = 12};
@@ -18,14 +18,14 @@ struct Model {
   std::map<ConnectionId, std::string> users;
   std::set<std::pair<ConnectionId, std::string>> held;
 
-  Outcome Subscribe(ConnectionId id, const std::string& topic) {
-    if (!users.contains(id)) return Outcome::kClosed;
-    if (held.contains({id, topic})) return Outcome::kSubscribed;
+  SubscribeResult Subscribe(ConnectionId id, const std::string& topic) {
+    if (!users.contains(id)) return SubscribeResult::kClosed;
+    if (held.contains({id, topic})) return SubscribeResult::kSubscribed;
     const size_t own = std::ranges::count(held, id, [](const auto& pair) { return pair.first; });
-    if (own == kLimits.topics_per_connection) return Outcome::kPeerLimit;
-    if (held.size() == kLimits.subscriptions) return Outcome::kHubLimit;
+    if (own == kLimits.topics_per_connection) return SubscribeResult::kPeerLimit;
+    if (held.size() == kLimits.subscriptions) return SubscribeResult::kHubLimit;
     held.emplace(id, topic);
-    return Outcome::kSubscribed;
+    return SubscribeResult::kSubscribed;
   }
 
   void Close(ConnectionId id) {
@@ -36,7 +36,7 @@ struct Model {
 
 Counts ToCounts(const Registry::Audience& audience) {
   Counts counts;
-  for (const auto [gateway, sockets] : audience.shares)
+  for (const auto [gateway, sockets] : audience.by_gateway)
     EXPECT_TRUE(counts.emplace(gateway, sockets).second);
   return counts;
 }
@@ -62,7 +62,7 @@ void ExpectSame(const Registry& registry, const Model& model) {
 }
 
 TEST(Registry, AgreesWithATrivialModel) {
-  std::set<Outcome> outcomes;
+  std::set<SubscribeResult> outcomes;
   for (unsigned seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -79,7 +79,7 @@ TEST(Registry, AgreesWithATrivialModel) {
         registry.Close(id);
         model.Close(id);
       } else if (roll < 16) {
-        const Outcome expected = model.Subscribe(id, name);
+        const SubscribeResult expected = model.Subscribe(id, name);
         ASSERT_EQ(registry.Subscribe(id, name, {}), expected);
         outcomes.insert(expected);
       } else {

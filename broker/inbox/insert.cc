@@ -1,8 +1,10 @@
-#include "broker/inbox/store.h"
+#include "broker/inbox/insert.h"
 
 #include <algorithm>
 #include <compare>
+#include <utility>
 
+#include "absl/container/btree_set.h"
 #include "broker/access/field_reader.h"
 #include "broker/inbox/notification_id.h"
 
@@ -12,12 +14,12 @@ namespace {
 // Keeps each statement short, however large a group is.
 constexpr size_t kRowsPerStatement = 10'000;
 
-// One row to be.
-struct Delivery {
+// A notification that is about to be stored for one user.
+struct NewRow {
   std::string_view user;
   uint32_t notice;
 
-  friend auto operator<=>(const Delivery&, const Delivery&) = default;
+  friend auto operator<=>(const NewRow&, const NewRow&) = default;
 };
 
 template <typename Value>
@@ -28,10 +30,10 @@ void ForEachPart(const std::vector<Value>& values, auto handle) {
 }
 
 // Sorted, without repeats. The members' names are views into `members`.
-std::vector<Delivery> Recipients(Transaction& tx, std::span<const Notice> notices, Rows& members) {
-  std::vector<Delivery> deliveries;
+std::vector<NewRow> ListNewRows(Transaction& tx, std::span<const Notice> notices, Rows& members) {
+  std::vector<NewRow> rows;
   const auto add = [&](std::string_view user, uint32_t index) {
-    if (user != notices[index].exclude_user) deliveries.push_back({user, index});
+    if (user != notices[index].exclude_user) rows.push_back({user, index});
   };
   std::vector<uint32_t> indexes;
   std::vector<std::string_view> groups;
@@ -52,26 +54,25 @@ std::vector<Delivery> Recipients(Transaction& tx, std::span<const Notice> notice
                        indexes, groups);
   }
   for (const Rows::Row row : members) add(row.Text(1).substr(kUserPrefix.size()), row.Integer(0));
-  std::ranges::sort(deliveries);
-  deliveries.erase(std::unique(deliveries.begin(), deliveries.end()), deliveries.end());
-  return deliveries;
+  std::ranges::sort(rows);
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+  return rows;
 }
 
-// Drops the deliveries whose user has had their key, also from an earlier one of them.
-void DropRepeats(Transaction& tx, std::span<const Notice> notices,
-                 std::vector<Delivery>& deliveries) {
-  using Claim = std::pair<std::string_view, std::string_view>;
-  const auto claim_of = [&](const Delivery& delivery) {
-    return Claim(delivery.user, notices[delivery.notice].idempotency_key);
+// Drops the rows whose user has had their key, also from an earlier one of them.
+void DropRepeats(Transaction& tx, std::span<const Notice> notices, std::vector<NewRow>& rows) {
+  using KeyUse = std::pair<std::string_view, std::string_view>;
+  const auto key_of = [&](const NewRow& new_row) {
+    return KeyUse(new_row.user, notices[new_row.notice].idempotency_key);
   };
-  absl::btree_set<Claim> fresh;
-  for (const Delivery& delivery : deliveries) {
-    if (!claim_of(delivery).second.empty()) fresh.insert(claim_of(delivery));
+  absl::btree_set<KeyUse> fresh;
+  for (const NewRow& new_row : rows) {
+    if (!key_of(new_row).second.empty()) fresh.insert(key_of(new_row));
   }
-  ForEachPart(std::vector(fresh.begin(), fresh.end()), [&](std::span<const Claim> claims) {
+  ForEachPart(std::vector(fresh.begin(), fresh.end()), [&](std::span<const KeyUse> uses) {
     std::vector<std::string_view> users;
     std::vector<std::string_view> keys;
-    for (const auto& [user, key] : claims) {
+    for (const auto& [user, key] : uses) {
       users.push_back(user);
       keys.push_back(key);
     }
@@ -86,22 +87,22 @@ void DropRepeats(Transaction& tx, std::span<const Notice> notices,
                                   users, keys);
     for (const Rows::Row row : repeats) fresh.erase({row.Text(0), row.Text(1)});
   });
-  std::vector<Delivery> kept;
-  for (const Delivery& delivery : deliveries) {
-    const Claim claim = claim_of(delivery);
-    if (claim.second.empty() || fresh.erase(claim) > 0) kept.push_back(delivery);
+  std::vector<NewRow> kept;
+  for (const NewRow& new_row : rows) {
+    const KeyUse use = key_of(new_row);
+    if (use.second.empty() || fresh.erase(use) > 0) kept.push_back(new_row);
   }
-  deliveries = std::move(kept);
+  rows = std::move(kept);
 }
 
 // Locks the users' inboxes, counts the rows as unread, and returns the time of each. A time taken
 // when the transaction began could commit behind a cursor that a reader already has.
-std::vector<absl::Time> Reserve(Transaction& tx, std::span<const Delivery> deliveries) {
+std::vector<absl::Time> Reserve(Transaction& tx, std::span<const NewRow> rows) {
   std::vector<std::string_view> users;
   std::vector<int64_t> counts;
-  for (const Delivery& delivery : deliveries) {
-    if (users.empty() || users.back() != delivery.user) {
-      users.push_back(delivery.user);
+  for (const NewRow& new_row : rows) {
+    if (users.empty() || users.back() != new_row.user) {
+      users.push_back(new_row.user);
       counts.push_back(0);
     }
     ++counts.back();
@@ -127,10 +128,9 @@ std::vector<absl::Time> Reserve(Transaction& tx, std::span<const Delivery> deliv
   return times;
 }
 
-void Insert(Transaction& tx, std::span<const Notice> notices,
-            std::span<const Delivery> deliveries) {
+void Insert(Transaction& tx, std::span<const Notice> notices, std::span<const NewRow> rows) {
   thread_local absl::BitGen random;
-  const std::vector<absl::Time> times = Reserve(tx, deliveries);
+  const std::vector<absl::Time> times = Reserve(tx, rows);
   std::vector<std::string> ids;
   std::vector<std::string_view> users;
   // A payload travels once, however many rows have it.
@@ -138,8 +138,8 @@ void Insert(Transaction& tx, std::span<const Notice> notices,
   std::vector<size_t> place_of_row;
   std::vector<std::string_view> kinds;
   std::vector<std::string_view> payloads;
-  for (size_t i = 0; i < deliveries.size(); ++i) {
-    const auto [user, index] = deliveries[i];
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const auto [user, index] = rows[i];
     const auto [place, first] = places.try_emplace(index, places.size() + 1);
     if (first) {
       kinds.emplace_back(notices[index].kind);
@@ -161,36 +161,23 @@ void Insert(Transaction& tx, std::span<const Notice> notices,
 
 }  // namespace
 
-std::vector<uint32_t> Store(Transaction& tx, std::span<const Notice> notices, Bus& bus) {
+InsertedNotifications InsertNotifications(Transaction& tx, std::span<const Notice> notices) {
   Rows members;
-  std::vector<Delivery> deliveries = Recipients(tx, notices, members);
-  DropRepeats(tx, notices, deliveries);
-  ForEachPart(deliveries, [&](auto part) { Insert(tx, notices, part); });
+  std::vector<NewRow> rows = ListNewRows(tx, notices, members);
+  DropRepeats(tx, notices, rows);
+  ForEachPart(rows, [&](auto part) { Insert(tx, notices, part); });
 
-  std::vector<uint32_t> created(notices.size());
-  std::vector<std::string> users;
-  users.reserve(deliveries.size());
-  for (const auto [user, index] : deliveries) {
-    ++created[index];
-    users.emplace_back(user);
+  InsertedNotifications inserted{std::vector<uint32_t>(notices.size())};
+  inserted.recipients.reserve(rows.size());
+  for (const auto [user, index] : rows) {
+    ++inserted.rows_by_notice[index];
+    inserted.recipients.emplace_back(user);
   }
-  if (users.empty()) return created;
-  tx.AfterCommit([&bus, users = std::move(users)] {
-    for (const std::string& user : users) Poke(bus, user, "notification_received");
-  });
-  return created;
+  return inserted;
 }
 
-void ErasePending(Transaction& tx, const std::string& user) {
-  tx.Query("DELETE FROM belfry.outbox WHERE action = 'notify' AND user_id = $1", user);
+void EraseIdempotencyKeys(Transaction& tx, const std::string& user) {
   tx.Query("DELETE FROM belfry.idempotency_keys WHERE user_id = $1", user);
-}
-
-void Poke(Bus& bus, std::string_view user, std::string_view event) {
-  Topic topic{TopicKind::kNotifications, NotificationsTopic(user)};
-  if (!bus.publisher.Wanted(topic)) return;
-  Draft draft = Draft::Own(std::move(topic), event, "{}");
-  bus.publisher.Send(draft);
 }
 
 }  // namespace belfry
