@@ -1,10 +1,13 @@
 # The gateway's folders, lowest first. cmake/folders.cmake explains USES.
 add_folder(web)
 add_folder(auth LINKS PkgConfig::jose)
-add_folder(fanout)
 add_folder(link)
-add_folder(session USES fanout link)
-add_folder(http USES auth fanout link session web)
+add_folder(fanout)
+add_folder(jsonrpc)
+add_folder(session USES fanout jsonrpc)
+add_folder(worker USES fanout link session)
+add_folder(websocket USES fanout jsonrpc session worker)
+add_folder(http USES auth link web websocket worker)
 
 include(web/embed_assets.cmake)
 

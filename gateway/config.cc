@@ -5,8 +5,8 @@
 #include <array>
 #include <boost/url/parse.hpp>
 
-#include "common/net/http_client.h"
 #include "common/base/json.h"
+#include "common/net/http_client.h"
 #include "common/runtime/log.h"
 #include "common/runtime/resources.h"
 
@@ -34,8 +34,8 @@ OriginPolicy ReadOrigins(Settings& settings) {
   return policy;
 }
 
-Authenticator::Options ReadSignIn(Settings& settings) {
-  Authenticator::Options options{
+AuthenticatorOptions ReadSignIn(Settings& settings) {
+  AuthenticatorOptions options{
       .secret = settings.Text("JWT_SECRET"),
       .jwks_url = settings.Text("JWKS_URL"),
       .rules = {settings.Text("JWT_ISSUER"), settings.List("JWT_AUDIENCE"),
@@ -167,7 +167,7 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
   config.link.max_connections_per_user =
       settings.Integer("MAX_CONNECTIONS_PER_USER", 1, 100'000'000);
 
-  config.routes = {
+  config.http = {
       ReadOrigins(settings),
       ReadSignIn(settings),
       settings.Boolean("MESSAGEBUS_ENABLE"),
@@ -183,10 +183,10 @@ absl::StatusOr<GatewayConfig> GatewayConfig::From(Settings& settings, uint64_t b
       static_cast<double>(settings.Integer("MAX_PUBLISH_BYTES_PER_SECOND", 1, int64_t{1} << 40));
   config.worker.keepalive = seconds("MESSAGEBUS_KEEPALIVE_SECONDS");
   config.worker.write_timeout = seconds("WRITE_TIMEOUT_SECONDS");
-  config.worker.max_handshakes =
+  config.max_handshakes =
       std::min<uint64_t>(settings.Integer("MAX_HANDSHAKES", 1, 10'000'000), UsableFiles() / 4);
   config.worker.max_mailbox_total =
-      bytes("MAX_MAILBOX_TOTAL_BYTES", config.routes.max_memory_bytes / 8);
+      bytes("MAX_MAILBOX_TOTAL_BYTES", config.http.max_memory_bytes / 8);
   config.worker.count =
       settings.Text("THREADS").empty() ? UsableCpus() : settings.Integer("THREADS", 1, 1024);
   if (!settings.status().ok()) return settings.status();

@@ -1,15 +1,18 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "absl/status/statusor.h"
 #include "common/runtime/settings.h"
-#include "gateway/http/routes.h"
+#include "gateway/http/frontend.h"
 #include "gateway/link/link.h"
-#include "gateway/session/worker.h"
+#include "gateway/worker/worker.h"
 
 namespace belfry {
 
+// The gateway's settings, checked and sorted by the component that takes them.
 struct GatewayConfig {
   static std::span<const Setting> Table();
   static absl::StatusOr<GatewayConfig> From(Settings& settings, uint64_t boot_id);
@@ -18,8 +21,10 @@ struct GatewayConfig {
   Address admin_listen;
   Duration drain_delay{};
   Duration drain_time{};
-  Link::Options link;
-  Routes::Options routes;
+  LinkOptions link;
+  FrontendOptions http;
+  // The limit on HTTP connections that wait for their peers. Each worker gets an equal part.
+  size_t max_handshakes = 0;
   WorkerOptions worker;
 };
 

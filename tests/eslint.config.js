@@ -1,7 +1,7 @@
 import js from "@eslint/js";
 import globals from "globals";
 
-const IN_PAGES = ["gateway/web/src/*", "gateway/web/demo/public/*"];
+const IN_PAGES = ["gateway/web/src/**", "gateway/web/demo/public/*"];
 const DRIVING_PAGES = ["tests/browser/*", "tests/support/browser.js", "tests/bench/bell.js"];
 
 export default [

@@ -23,7 +23,7 @@ struct Now {
 
   static Now Read();
 
-  // When the steady clock will show `moment`; kNever if that is centuries away.
+  // Converts a wall time to the steady clock. Returns kNever if `moment` is centuries away.
   Time SteadyAt(absl::Time moment) const;
 };
 
@@ -33,15 +33,15 @@ class Scheduler {
   virtual ~Scheduler() = default;
 
   virtual Now now() const = 0;
-  // With no delay, `task` runs once the current callback has returned.
+  // Runs `task` after `delay`. With no delay, it runs once the current callback has returned.
   virtual void After(Duration delay, std::function<void()> task) = 0;
 };
 
-// Clamps to what a Timestamp can hold, the years 1 to 9999.
+// Converts `time`, clamped to the years 1 to 9999, which is all that a Timestamp can hold.
 google::protobuf::Timestamp ToTimestamp(absl::Time time);
 absl::Time FromTimestamp(const google::protobuf::Timestamp& timestamp);
 
-// UTC with six fractional digits, so that times sort as text.
+// Formats `time` in UTC with six fractional digits, so that times sort as text.
 std::string ToRfc3339(absl::Time time);
 
 }  // namespace belfry

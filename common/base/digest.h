@@ -8,10 +8,11 @@
 
 namespace belfry {
 
-// The 32 bytes of SHA-256. Comparing these, rather than two secrets, leaks nothing through timing.
+// Returns the 32 bytes of the SHA-256 digest. Comparing the digests of two secrets, rather than the
+// secrets, leaks nothing through timing.
 inline std::string Sha256(std::string_view bytes) {
   std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  // SHA256() would look the algorithm up each time, which takes longer than a key's digest.
+  // OpenSSL's SHA256() looks the algorithm up at each call, which takes longer than hashing a key.
   static const EVP_MD* const algorithm = EVP_MD_fetch(nullptr, "SHA256", nullptr);
   if (EVP_Digest(bytes.data(), bytes.size(), reinterpret_cast<unsigned char*>(digest.data()),
                  nullptr, algorithm, nullptr) != 1) {

@@ -20,7 +20,7 @@ class FairQueue {
     items.push_back(std::move(item));
   }
 
-  // The queue must not be empty.
+  // Removes the oldest item of the owner whose turn it is. The queue must not be empty.
   Item Pop() {
     const auto found = by_owner_.find(turns_.front());
     Item item = std::move(found->second.front());

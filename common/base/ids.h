@@ -12,7 +12,8 @@ namespace belfry {
 inline constexpr size_t kMaxUserIdBytes = 128;
 inline constexpr std::string_view kUserIdRule = "1 to 128 bytes without control characters";
 
-// These say in PostgreSQL's regular expressions what the functions below do, the length aside.
+// PostgreSQL regular expressions that accept the same text as IsUserId (without its limit on
+// length), IsUuid and ConnectionId::Parse.
 inline constexpr std::string_view kUserIdPattern = R"([^\u0001-\u001f\u007f-\u009f]+)";
 inline constexpr std::string_view kUuidPattern =
     "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
@@ -20,22 +21,23 @@ inline constexpr std::string_view kConnectionIdPattern = "[0-9a-f]{16}-(0|[1-9][
 
 inline constexpr std::string_view kNotAConnectionId = "not an id such as rt.session gives";
 
-// What precedes a ticket in Sec-WebSocket-Protocol.
+// A client offers its ticket in Sec-WebSocket-Protocol, with this prefix in front.
 inline constexpr std::string_view kTicketPrefix = "oxi.ticket.";
 
-// The 8-4-4-4-12 spelling, in either letter case.
+// Returns whether `text` is a UUID in the 8-4-4-4-12 spelling, in either letter case.
 bool IsUuid(std::string_view text);
 
-// Version 4, from the kernel's random source.
+// Returns a version 4 UUID from the kernel's random source.
 std::string RandomUuid();
 
-// A UUID in lower case; any other text as it is.
+// Returns `text` in lower case if it is a UUID, and unchanged otherwise.
 std::string CanonicalId(std::string_view text);
 
-// `text` must be UTF-8.
+// Returns whether `text`, which must be UTF-8, follows kUserIdRule.
 bool IsUserId(std::string_view text);
 
-// Names one socket for all time: a gateway's random boot id and its count of sockets.
+// Identifies one socket, and is never reused. It consists of the gateway's random boot id and the
+// number that the gateway gave the socket.
 struct ConnectionId {
   uint64_t gateway = 0;
   uint64_t number = 0;

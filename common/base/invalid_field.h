@@ -8,7 +8,7 @@
 
 namespace belfry {
 
-// Where a field is wrong, in the form that every error about a request has.
+// Returns the InvalidArgument error for one field of a request, as in "id: must be a UUID".
 inline absl::Status InvalidField(std::string_view field, std::string_view problem) {
   return absl::InvalidArgumentError(fmt::format("{}: {}", field, problem));
 }

@@ -17,7 +17,7 @@ namespace json = boost::json;
 // The parser's handler, which keeps nothing. simdjson's validating parser would be faster, but it
 // refuses integers beyond 64 bits, and those must pass untouched.
 // NOLINTBEGIN(readability-identifier-naming): Boost.JSON chooses these names.
-struct Discard {
+struct DiscardingHandler {
   static constexpr size_t kAny = std::numeric_limits<size_t>::max();
   static constexpr size_t max_object_size = kAny;
   static constexpr size_t max_array_size = kAny;
@@ -37,7 +37,8 @@ struct Discard {
 };
 // NOLINTEND(readability-identifier-naming)
 
-// As text does that was cut in the middle of an emoji. The parser calls that a syntax error.
+// Detects half of a surrogate pair, as in text that was cut in the middle of an emoji. The parser
+// reports that only as a syntax error.
 bool EndsInHighSurrogate(std::string_view text) {
   constexpr size_t kEscapeBytes = 6;
   if (text.size() < kEscapeBytes) return false;
@@ -50,7 +51,7 @@ bool EndsInHighSurrogate(std::string_view text) {
 absl::Status CheckJson(std::string_view text, size_t max_depth) {
   json::parse_options options;
   options.max_depth = max_depth;
-  json::basic_parser<Discard> parser(options);
+  json::basic_parser<DiscardingHandler> parser(options);
   json::error_code error;
   const size_t read = parser.write_some(/*more=*/false, text.data(), text.size(), error);
   if (!error && read < text.size()) error = json::error::extra_data;

@@ -13,7 +13,8 @@ inline constexpr size_t kMaxJsonDepth = 64;
 // may have any length. The error says what is wrong and at which byte.
 absl::Status CheckJson(std::string_view text, size_t max_depth = kMaxJsonDepth);
 
-// `text`, which must be UTF-8, as a JSON string. Also the way to put users' text in a log line.
+// These write `text`, which must be UTF-8, as a JSON string. Use them also to put a user's text
+// into a log line.
 std::string Quoted(std::string_view text);
 void AppendQuoted(std::string& out, std::string_view text);
 

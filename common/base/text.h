@@ -11,7 +11,7 @@
 
 namespace belfry {
 
-// Debian builds abseil with a string_view of its own; these two cross the border.
+// Debian builds Abseil with a string_view type of its own. These convert to and from it.
 inline absl::string_view Absl(std::string_view text) { return {text.data(), text.size()}; }
 inline std::string_view Std(absl::string_view text) { return {text.data(), text.size()}; }
 
@@ -20,7 +20,8 @@ struct StringHash {
   size_t operator()(std::string_view text) const { return absl::HashOf(Absl(text)); }
 };
 
-// Containers that look up by std::string_view.
+// Containers with string keys that can be searched with a std::string_view. The values of a
+// StableStringMap keep their addresses.
 template <typename Value>
 using StringMap = absl::flat_hash_map<std::string, Value, StringHash, std::equal_to<>>;
 template <typename Value>

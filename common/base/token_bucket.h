@@ -7,7 +7,8 @@
 
 namespace belfry {
 
-// A rate limit. It starts full. The rate is passed in, since thousands may have the same.
+// A rate limiter, which starts full. It does not store its rate, because thousands of buckets may
+// have the same one.
 class TokenBucket {
  public:
   struct Rate {
@@ -15,7 +16,8 @@ class TokenBucket {
     double burst;
   };
 
-  // Takes `amount` if all of it is there. A full bucket gives any amount, and goes into debt.
+  // Takes `amount` and returns true if the bucket has that much. A full bucket grants any amount,
+  // and goes into debt.
   bool Take(double amount, Rate rate, Time now) {
     const double earned = std::chrono::duration<double>(now - updated_).count() * rate.per_second;
     used_ = std::max(0.0, used_ - earned);

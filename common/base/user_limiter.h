@@ -9,8 +9,8 @@
 
 namespace belfry {
 
-// Lets each user have a few calls under way, and keeps their other calls waiting in order. So one
-// user's backlog is never in front of another user's call. For one thread.
+// Limits how many calls each user has running, and queues the user's other calls in order. One
+// user's backlog therefore never delays another user's call. Not thread-safe.
 class UserLimiter {
  public:
   static constexpr size_t kMaxRunning = 2;
@@ -18,7 +18,7 @@ class UserLimiter {
 
   // Calls `start` now, or when it is this call's turn. Returns false if too many are waiting.
   bool Submit(const std::string& user, std::function<void()> start) {
-    Calls& calls = by_user_[user];
+    UserCalls& calls = by_user_[user];
     if (calls.running < kMaxRunning) {
       ++calls.running;
       start();
@@ -30,10 +30,11 @@ class UserLimiter {
     return true;
   }
 
-  // Must be called once for each call that has started.
+  // Ends one of the user's running calls, and starts their next. Call it once for each call that
+  // has started.
   void Finish(const std::string& user) {
     const auto found = by_user_.find(user);
-    Calls& calls = found->second;
+    UserCalls& calls = found->second;
     if (calls.waiting.empty()) {
       if (--calls.running == 0) by_user_.erase(found);
       return;
@@ -44,12 +45,12 @@ class UserLimiter {
   }
 
  private:
-  struct Calls {
+  struct UserCalls {
     size_t running = 0;
     std::list<std::function<void()>> waiting;
   };
 
-  StringMap<Calls> by_user_;
+  StringMap<UserCalls> by_user_;
 };
 
 }  // namespace belfry

@@ -12,16 +12,17 @@ namespace belfry {
 
 class Exchange;
 
-// Serves /healthz, /readyz and /metrics from a thread of its own, so that they are answered under
-// load.
+// Serves /healthz, /readyz and /metrics from a thread of its own, so that they are answered even
+// when the program is overloaded.
 class AdminServer {
  public:
-  // `readiness` is called on that thread; an error's message says why the program is not ready.
+  // `readiness` is called on the server's thread. If it fails, its message says why the program is
+  // not ready.
   AdminServer(std::function<absl::Status()> readiness, Metrics& metrics);
   ~AdminServer() { listener_.Close(); }
 
-  // Both probes fail while the thread behind `post` or `executor` is stuck, and give its `name`.
-  // Call these before Start, with what outlives the server.
+  // Makes /healthz and /readyz fail, and report `name`, while the thread behind `post` or
+  // `executor` is stuck. Call these before Start. The thread's loop must outlive the server.
   void Watch(std::string name, Watchdog::Post post);
   void Watch(std::string name, const Executor& executor);
 

@@ -8,7 +8,8 @@
 
 namespace belfry {
 
-// The credential in an Authorization header; empty if the header has another scheme.
+// Returns the credential in the value of an Authorization header, or an empty string if the header
+// has another scheme.
 inline std::string_view Credential(std::string_view header, std::string_view scheme) {
   if (!absl::StartsWithIgnoreCase(Absl(header), Absl(scheme))) return {};
   header.remove_prefix(scheme.size());

@@ -5,8 +5,8 @@
 #include <openssl/ssl.h>
 #include <spdlog/spdlog.h>
 
-#include "common/runtime/metrics.h"
 #include "common/net/net.h"
+#include "common/runtime/metrics.h"
 
 #include <boost/asio/ssl/context.hpp>
 
@@ -45,7 +45,7 @@ absl::StatusOr<Certificate::Loaded> Parse(Certificate::Pem pem, const Certificat
       handle, "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256:TLS_AES_256_GCM_SHA384");
   SSL_CTX_set_options(handle, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF |
                                   SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-  // Stream relies on the first two. The third saves 34 KB for each idle socket.
+  // TcpStream relies on the first two. The third saves 34 KB for each idle socket.
   SSL_CTX_set_mode(handle, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                SSL_MODE_RELEASE_BUFFERS);
   // Sessions resume by tickets, which cost the server no memory.

@@ -16,39 +16,43 @@ namespace belfry {
 
 class Metrics;
 
-// What one end of TLS has in PEM files, kept up with those files. For any thread.
+// The certificate chain, private key and trusted authority of one end of a TLS connection. They are
+// read from PEM files, and read again when the files change. Thread-safe.
 class Certificate {
  public:
-  // The names of the settings that have the paths. `authority` may be empty.
+  // The names of the settings that hold the files' paths. `authority` may be empty.
   struct Names {
     std::string_view chain;
     std::string_view key;
     std::string_view authority;
   };
 
-  // Each is empty if it is not set.
+  // The contents of the files. A member is empty if its setting is unset.
   struct Pem {
     std::string chain;
     std::string key;
-    std::string authority;  // Who must have signed the other end's certificate.
+    // The authority that must have signed the other end's certificate.
+    std::string authority;
 
     bool operator==(const Pem&) const = default;
   };
 
   struct Loaded {
     Pem pem;
-    std::shared_ptr<ssl_ctx_st> server;  // Set up to accept connections.
+    // An OpenSSL context that is set up to accept connections.
+    std::shared_ptr<ssl_ctx_st> server;
     absl::Time expiry = absl::InfiniteFuture();
   };
 
-  // Null if none of the settings is set, or if it has recorded a fault in `settings`.
+  // Loads the files that the settings name. Returns null if none of the settings is set, or if
+  // there is a fault, which is then recorded in `settings`.
   static std::shared_ptr<Certificate> From(Settings& settings, const Names& names);
 
-  // Reads the files again, once a second at most. While they are unusable, as in the middle of a
-  // renewal, the last good ones serve.
+  // Returns the current contents, rereading the files at most once a second. While the files are
+  // unusable, as in the middle of a renewal, it returns the last good contents.
   std::shared_ptr<const Loaded> Current();
 
-  // Adds its expiry, if there is a chain. `use` labels that.
+  // Exports the certificate's expiry time as a metric with the label `use`, if there is a chain.
   void Expose(Metrics& metrics, const std::string& use);
 
  private:

@@ -32,7 +32,7 @@ bool IsHttpUrl(std::string_view text) {
 HttpClient::HttpClient(std::stop_token stop)
     : stop_(std::move(stop)), curl_(curl_easy_init(), curl_easy_cleanup) {}
 
-absl::StatusOr<std::string> HttpClient::Fetch(const Request& request) {
+absl::StatusOr<HttpClient::Response> HttpClient::Send(const Request& request) {
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(curl_slist_append(nullptr, "Expect:"),
                                                              curl_slist_free_all);
   for (const std::string& header : request.headers) {
@@ -46,7 +46,10 @@ absl::StatusOr<std::string> HttpClient::Fetch(const Request& request) {
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_USERAGENT, "belfry");
   set(CURLOPT_HTTPHEADER, headers.get());
-  if (!request.body.empty()) set(CURLOPT_POSTFIELDS, request.body.c_str());
+  if (!request.body.empty()) {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+    set(CURLOPT_POSTFIELDS, request.body.data());
+  }
   if (!request.obey_proxy_variables) set(CURLOPT_PROXY, "");
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_TIMEOUT_MS, request.timeout / std::chrono::milliseconds(1));
@@ -65,8 +68,16 @@ absl::StatusOr<std::string> HttpClient::Fetch(const Request& request) {
   if (code != CURLE_OK) {
     return absl::UnavailableError(error[0] == '\0' ? curl_easy_strerror(code) : error.data());
   }
-  if (status != 200) return absl::UnavailableError(fmt::format("the status is {}", status));
-  return body;
+  return Response{static_cast<int>(status), std::move(body)};
+}
+
+absl::StatusOr<std::string> HttpClient::Fetch(const Request& request) {
+  absl::StatusOr<Response> response = Send(request);
+  if (!response.ok()) return response.status();
+  if (response->status != 200) {
+    return absl::UnavailableError(fmt::format("the status is {}", response->status));
+  }
+  return std::move(response->body);
 }
 
 }  // namespace belfry

@@ -7,6 +7,8 @@
 #include <boost/beast/http/read.hpp>
 #include <boost/beast/http/write.hpp>
 #include <boost/url/parse.hpp>
+#include <utility>
+#include <vector>
 
 #include "common/base/json.h"
 
@@ -27,10 +29,13 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
         stream_(std::move(socket), options_.certificate),
         timer_(stream_.get_executor()),
         handler_(std::move(handler)) {}
-  ~HttpConnection() override { LeaveLobby(); }
+  ~HttpConnection() override {
+    StopWaiting();
+    FinishExchange();
+  }
 
   void ReadHeader() {
-    Allow(options_.transfer_time);
+    SetDeadline(options_.transfer_time);
     parser_ = std::make_unique<Parser>();
     parser_->header_limit(kMaxHeaderBytes);
     parser_->body_limit(options_.max_body_bytes);
@@ -43,14 +48,14 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
 
   std::string TakeBody() override { return std::exchange(request_.body(), {}); }
 
-  void KeepUntilSent(std::shared_ptr<void> token) override { tokens_.push_back(std::move(token)); }
+  void OnSent(std::function<void()> callback) override { on_sent_.push_back(std::move(callback)); }
   void Respond(HttpResponse response) override {
     const bool keep_alive = request_.keep_alive() && response[http::field::connection] != "close";
     Send(std::move(response), keep_alive);
   }
 
   Upgrade TakeOver() override {
-    tokens_.clear();
+    FinishExchange();
     return {std::move(stream_), std::move(request_),
             boost::beast::buffers_to_string(buffer_.data())};
   }
@@ -64,21 +69,27 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   }
 
   // Closes the connection unless the next step is reached in time.
-  void Allow(Duration time) {
+  void SetDeadline(Duration time) {
     timer_.expires_after(time);
     timer_.async_wait([weak = weak_from_this()](ErrorCode) {
       const auto self = weak.lock();
       if (self && self->timer_.expiry() <= Clock::now()) self->Close();
     });
-    if (options_.lobby) options_.lobby->Enter(place_, [this] { Close(); });
+    if (options_.idle_limiter) options_.idle_limiter->Add(idle_position_, [this] { Close(); });
   }
 
-  void LeaveLobby() {
-    if (options_.lobby) options_.lobby->Leave(place_);
+  void StopWaiting() {
+    if (options_.idle_limiter) options_.idle_limiter->Remove(idle_position_);
+  }
+
+  void FinishExchange() {
+    for (const std::function<void()>& callback : on_sent_) callback();
+    on_sent_.clear();
+    busy_ = {};
   }
 
   void Close() {
-    LeaveLobby();
+    StopWaiting();
     ErrorCode ignored;
     std::ignore = stream_.socket().close(ignored);
   }
@@ -107,7 +118,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
     body_begun_ = false;
     const auto read = [this, self = shared_from_this()](std::function<void()> done) {
       body_begun_ = true;
-      Allow(options_.transfer_time);
+      SetDeadline(options_.transfer_time);
       http::async_read(stream_, buffer_, *parser_,
                        [self, done = std::move(done)](ErrorCode failed, size_t) {
                          self->OnRequest(failed);
@@ -130,7 +141,8 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
     url_ = *url;
     if (!stream_.socket().is_open()) return;
     timer_.expires_at(kNever);
-    LeaveLobby();
+    StopWaiting();
+    if (options_.busy != nullptr) busy_ = options_.busy->Hold();
     handler_(shared_from_this());
   }
 
@@ -158,13 +170,13 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
       response_.prepare_payload();
     }
     if (request_.method() == http::verb::head) response_.body().clear();
-    Allow(options_.transfer_time);
-    http::async_write(stream_, response_, Then(&HttpConnection::OnSent));
+    SetDeadline(options_.transfer_time);
+    http::async_write(stream_, response_, Then(&HttpConnection::OnWritten));
   }
 
-  void OnSent(ErrorCode error) {
+  void OnWritten(ErrorCode error) {
     if (error) return;
-    tokens_.clear();
+    FinishExchange();
     const HttpResponse sent = std::exchange(response_, {});
     if (!sent.keep_alive()) {
       stream_.ShutdownSend();
@@ -173,7 +185,7 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
     }
     request_ = {};
     if (buffer_.size() > 0 || stream_.has_input()) return ReadHeader();
-    Allow(kIdleTime);
+    SetDeadline(kIdleTime);
     stream_.socket().async_wait(TcpSocket::wait_read,
                                 [self = shared_from_this()](ErrorCode failed) {
                                   if (!failed) self->ReadHeader();
@@ -186,18 +198,19 @@ class HttpConnection final : public Exchange, public std::enable_shared_from_thi
   }
 
   const HttpOptions options_;
-  Stream stream_;
-  Lobby::Place place_;
+  TcpStream stream_;
+  IdleConnectionLimiter::Position idle_position_;
   Timer timer_;
   HttpHandler handler_;
   // The parser has no limit of its own on a chunk's header or a trailer.
   boost::beast::flat_buffer buffer_{size_t{2} * kMaxHeaderBytes};
   std::unique_ptr<Parser> parser_;
-  bool body_begun_ = false;  // Of a large body.
+  bool body_begun_ = false;  // Whether the read of a large body has begun.
   HttpRequest request_;
   boost::urls::url_view url_;  // Points into `request_`.
   HttpResponse response_;
-  std::vector<std::shared_ptr<void>> tokens_;
+  std::vector<std::function<void()>> on_sent_;
+  Busy::Token busy_;
 };
 
 }  // namespace
@@ -224,11 +237,10 @@ HttpResponse ErrorResponse(http::status status, std::string_view error, std::str
   return response;
 }
 
-HttpResponse MethodNotAllowed(http::verb allowed) {
-  const std::string_view name = http::to_string(allowed);
+HttpResponse MethodNotAllowed(std::string_view allowed) {
   HttpResponse response = ErrorResponse(http::status::method_not_allowed, "method_not_allowed",
-                                        fmt::format("this route takes {}", name));
-  response.set(http::field::allow, name);
+                                        fmt::format("this route takes {}", allowed));
+  response.set(http::field::allow, allowed);
   return response;
 }
 

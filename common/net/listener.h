@@ -11,7 +11,7 @@
 
 namespace belfry {
 
-// Accepts TCP connections, on a thread of its own, and deals them out in turn.
+// Accepts TCP connections on a thread of its own, and hands them to its targets in rotation.
 class Listener {
  public:
   struct Target {
@@ -21,7 +21,7 @@ class Listener {
 
   ~Listener() { Close(); }
 
-  // The listener's own thread, for a target that needs no other.
+  // Returns the executor of the listener's thread, for a target that has no thread of its own.
   Executor executor() { return io_.get_executor(); }
 
   // Binds and starts accepting. `setting` names the address in the log and in an error.
@@ -42,10 +42,12 @@ class Listener {
   std::thread thread_;
 };
 
-// Ends the connections that a library has accepted on `port`, after what it has written.
+// Shuts down the sending side of every connection that this process has accepted on `port`. What
+// has been written is still delivered. It is for connections that a library, such as gRPC, owns.
 void HangUpAll(int port);
 
-// Binds and lets go, to learn why a library that keeps the cause to itself would fail to.
+// Binds `address` and releases it again. It gives the cause of a failure to listen, which gRPC does
+// not report.
 absl::Status CheckCanListen(std::string_view setting, const Address& address);
 
 }  // namespace belfry

@@ -4,19 +4,20 @@
 #include <cstdint>
 #include <string_view>
 
-// What the two ends of a link must agree on.
+// The constants on which a gateway and a broker must agree.
 
 namespace belfry {
 
 // The link's protocol number, which both hellos carry.
 inline constexpr uint32_t kLinkProtocol = 1;
 
-// In the hello of a broker that has a database.
+// A broker lists this feature in its hello if it has a database.
 inline constexpr std::string_view kInboxFeature = "inbox";
-// In the hello of a broker that has NATS, and of a gateway that can work with one.
+// A broker lists this feature if it is one of several. Every gateway lists it, to say that it can
+// move between brokers.
 inline constexpr std::string_view kJoinedFeature = "joined";
-// In the hello of a gateway that limits each user, and reports a postdated token's iat. A broker
-// refuses one without it.
+// Every gateway lists this feature, to say that it limits each user and reports the iat of a
+// postdated token. A broker refuses a gateway without it.
 inline constexpr std::string_view kUserLimitsFeature = "user_limits";
 
 // How long anybody waits for the other end of a link to decide or confirm something.
@@ -26,6 +27,9 @@ inline constexpr std::chrono::seconds kAnswerTime{5};
 inline constexpr std::chrono::milliseconds kLinkBeat{200};
 // Either end gives a link up after hearing nothing for this long.
 inline constexpr std::chrono::seconds kLinkSilence{10};
+
+// How long a gateway keeps its sockets open, and stays ready, after it has lost its link.
+inline constexpr std::chrono::seconds kMaxLinkOutage{60};
 
 // How far a DPoP proof's iat may be behind, and ahead of, a gateway's clock.
 inline constexpr std::chrono::seconds kProofMaxAge{60};

@@ -9,7 +9,7 @@ namespace belfry {
 
 inline bool IsGuest(const v1::Principal& who) { return who.user().empty(); }
 
-// The user's id as JSON: null for a guest.
+// Returns the user's id as a JSON value, which is null for a guest.
 inline std::string UserJson(const v1::Principal& who) {
   return IsGuest(who) ? "null" : Quoted(who.user());
 }

@@ -12,16 +12,16 @@ namespace belfry {
 namespace {
 
 // A topic is `prefix:subject`, and a user's topic is `user:subject:suffix`.
-struct Parts {
+struct TopicParts {
   std::string_view prefix;
   std::string_view subject;
   std::string_view suffix;
 };
 
-Parts Split(std::string_view text) {
+TopicParts Split(std::string_view text) {
   const size_t first = text.find(':');
   if (first == std::string_view::npos) return {.prefix = text};
-  Parts parts{.prefix = text.substr(0, first), .subject = text.substr(first + 1)};
+  TopicParts parts{.prefix = text.substr(0, first), .subject = text.substr(first + 1)};
   // A user's id may hold colons itself.
   if (const size_t last = parts.subject.rfind(':');
       parts.prefix == "user" && last != std::string_view::npos) {
@@ -42,26 +42,27 @@ bool IsStatus(std::string_view text) { return text == "status"; }
 bool IsConnectionId(std::string_view text) { return ConnectionId::Parse(text).has_value(); }
 
 // What may stand between a topic's prefix and its suffix.
-struct Subject {
+struct SubjectSyntax {
   bool (*accepts)(std::string_view subject);
   std::string_view pattern;
   std::string_view expected;
 };
 
-constexpr Subject kUuid{IsUuid, kUuidPattern, "{uuid}"};
-constexpr Subject kUser{IsUserId, kUserIdPattern, "{id}:notifications or user:{id}:authz"};
-constexpr Subject kName{IsName, "[a-z0-9_-]+", "{name}, with a name of a-z, 0-9, _ and -"};
-constexpr Subject kStatus{IsStatus, "status", "status"};
-constexpr Subject kConnection{IsConnectionId, kConnectionIdPattern, "{id}, as rt.session gives it"};
+constexpr SubjectSyntax kUuid{IsUuid, kUuidPattern, "{uuid}"};
+constexpr SubjectSyntax kUser{IsUserId, kUserIdPattern, "{id}:notifications or user:{id}:authz"};
+constexpr SubjectSyntax kName{IsName, "[a-z0-9_-]+", "{name}, with a name of a-z, 0-9, _ and -"};
+constexpr SubjectSyntax kStatus{IsStatus, "status", "status"};
+constexpr SubjectSyntax kConnection{IsConnectionId, kConnectionIdPattern,
+                                    "{id}, as rt.session gives it"};
 
-struct Form {
+struct TopicForm {
   std::string_view prefix;
   std::string_view suffix;
   TopicKind kind;
-  Subject subject;
+  SubjectSyntax subject;
 };
 
-constexpr auto kForms = std::to_array<Form>({
+constexpr auto kForms = std::to_array<TopicForm>({
     {"folder", "", TopicKind::kResource, kUuid},
     {"file", "", TopicKind::kResource, kUuid},
     {"drive", "", TopicKind::kResource, kUuid},
@@ -81,7 +82,7 @@ absl::Status Misshapen(std::string_view text, std::string_view prefix, std::stri
 }
 
 absl::Status NoSuchTopic(std::string_view text) {
-  const auto* form = std::ranges::find(kForms, Split(text).prefix, &Form::prefix);
+  const auto* form = std::ranges::find(kForms, Split(text).prefix, &TopicForm::prefix);
   if (form != kForms.end()) return Misshapen(text, form->prefix, form->subject.expected);
   return absl::InvalidArgumentError(Quoted(text) +
                                     " is not a known kind of topic; NAMESPACES_FILE adds kinds");
@@ -127,7 +128,8 @@ absl::Status TopicRules::AddNamespace(std::string_view name, Namespace space) {
   };
   if (!IsName(name)) return invalid("must be made of a-z, 0-9, _ and -");
   if (name.size() + 2 > max_bytes_) return invalid("leaves no room within MAX_TOPIC_BYTES");
-  if (std::ranges::find(kForms, name, &Form::prefix) != kForms.end()) return invalid("is built in");
+  if (std::ranges::find(kForms, name, &TopicForm::prefix) != kForms.end())
+    return invalid("is built in");
   if (!namespaces_.emplace(name, space).second) return invalid("is defined twice");
   return absl::OkStatus();
 }
@@ -135,8 +137,8 @@ absl::Status TopicRules::AddNamespace(std::string_view name, Namespace space) {
 absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   std::optional<Topic> topic;
   std::string name = CanonicalTopic(text);
-  const Parts parts = Split(name);
-  const auto* form = std::ranges::find_if(kForms, [&](const Form& candidate) {
+  const TopicParts parts = Split(name);
+  const auto* form = std::ranges::find_if(kForms, [&](const TopicForm& candidate) {
     return candidate.prefix == parts.prefix && candidate.suffix == parts.suffix;
   });
   if (form != kForms.end() && form->subject.accepts(parts.subject)) {

@@ -11,10 +11,11 @@
 
 namespace belfry {
 
-// A binary frame has one byte for the topic's length.
+// No setting can allow a longer topic, because a binary frame has one byte for the topic's length.
 inline constexpr size_t kTopicBytesCeiling = 255;
 
-// Who may subscribe. Brokers compare these by number, so a new one goes last.
+// A gate says who may subscribe to a topic. Brokers compare gates by number, so add a new one at
+// the end.
 enum class Gate : uint8_t {
   kResource,  // Whoever may read the resource that the topic names.
   kIdentity,  // The user that the topic names, with no admin bypass.
@@ -35,28 +36,30 @@ enum class TopicKind : uint8_t {
   kNamespaced,     // {name}:{any text}
 };
 
-// A kind of topic that the operator has added.
+// The rules for a family of topics that the operator has defined, such as chat:{any text}.
 struct Namespace {
   Gate gate = Gate::kNobody;
   bool client_publish = false;
   bool presence = false;
 };
 
+// A topic that has been parsed.
 struct Topic {
   TopicKind kind;
-  std::string name;  // Canonical.
-  Namespace space;   // Opens nothing unless the kind is kNamespaced.
+  std::string name;  // In its canonical spelling.
+  Namespace space;   // The default, which allows nothing, unless the kind is kNamespaced.
 
   Gate gate() const;
 
-  // What the name is about: the UUID, the user's id, the job's name.
+  // Returns the variable part of the name, such as the UUID, the user's id or the job's name.
   std::string_view subject() const;
 
-  // Whether the sockets that it names hold it from open to close, outside every limit.
+  // Returns whether the topic is automatic: the sockets of the user or connection that it names
+  // hold it from open to close, and it counts against no limit.
   bool automatic() const;
 };
 
-// Which topics exist.
+// Defines which topics exist: the built-in kinds, and the operator's namespaces.
 class TopicRules {
  public:
   TopicRules() = default;
@@ -68,10 +71,12 @@ class TopicRules {
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;
 
-  // The same text for the same namespaces, in whatever order they were added.
+  // Returns a description that is equal for equal sets of namespaces, in whatever order they were
+  // added.
   std::string DescribeNamespaces() const;
 
-  // The same rules, for PostgreSQL.
+  // One kind of topic, in a form that lets SQL functions check topics as Parse does. `whole_topic`
+  // is a PostgreSQL regular expression.
   struct Pattern {
     std::string prefix;
     std::string whole_topic;
@@ -85,7 +90,8 @@ class TopicRules {
   StringMap<Namespace> namespaces_;
 };
 
-// The one spelling of a topic, known or not: its UUID, if it names one, is in lower case.
+// Returns the canonical spelling of a topic, in which a UUID is in lower case. The topic need not
+// exist.
 std::string CanonicalTopic(std::string_view text);
 
 std::string NotificationsTopic(std::string_view user);

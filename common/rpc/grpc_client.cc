@@ -2,16 +2,16 @@
 
 namespace belfry {
 
-struct GrpcClient::Pending {
+struct GrpcClient::PendingRpc {
   grpc::ClientContext context;
   std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
   grpc::ByteBuffer response;
   grpc::Status status;
-  GrpcClient* client = nullptr;  // Null once that is gone.
+  GrpcClient* client = nullptr;  // Null once the client has been destroyed.
 };
 
 GrpcClient::~GrpcClient() {
-  for (const std::weak_ptr<Pending>& weak : pending_) {
+  for (const std::weak_ptr<PendingRpc>& weak : pending_) {
     if (const auto call = weak.lock()) {
       call->client = nullptr;
       call->context.TryCancel();
@@ -22,7 +22,7 @@ GrpcClient::~GrpcClient() {
 void GrpcClient::Send(const std::string& path, const google::protobuf::Message& request,
                       Duration timeout,
                       std::function<void(absl::StatusOr<grpc::ByteBuffer>)> done) {
-  const auto call = std::make_shared<Pending>();
+  const auto call = std::make_shared<PendingRpc>();
   call->client = this;
   const auto place = pending_.insert(pending_.end(), call);
   call->context.set_deadline(std::chrono::system_clock::now() + timeout);

@@ -13,7 +13,8 @@
 
 namespace belfry {
 
-// Makes unary gRPC calls from a loop's thread, with a Bearer key.
+// Makes unary gRPC calls that carry a Bearer key. Use it only on the loop's thread, where the
+// callbacks also run.
 class GrpcClient {
  public:
   template <typename Response>
@@ -21,7 +22,7 @@ class GrpcClient {
 
   GrpcClient(Loop& loop, const std::shared_ptr<grpc::Channel>& channel, const std::string& key)
       : loop_(loop), stub_(channel), authorization_("Bearer " + key) {}
-  // Cancels the calls under way.
+  // Cancels the calls that are under way. Their callbacks still run, with an error.
   ~GrpcClient();
 
   template <typename Response>
@@ -35,7 +36,7 @@ class GrpcClient {
   }
 
  private:
-  struct Pending;
+  struct PendingRpc;
 
   void Send(const std::string& path, const google::protobuf::Message& request, Duration timeout,
             std::function<void(absl::StatusOr<grpc::ByteBuffer>)> done);
@@ -43,7 +44,7 @@ class GrpcClient {
   Loop& loop_;
   grpc::GenericStub stub_;
   std::string authorization_;
-  std::list<std::weak_ptr<Pending>> pending_;
+  std::list<std::weak_ptr<PendingRpc>> pending_;
 };
 
 }  // namespace belfry

@@ -5,8 +5,9 @@
 namespace belfry {
 namespace {
 
-// Far below gRPC's 4 MiB, and small against the window, so that credit returns steadily.
-constexpr uint64_t kBatchWeight = uint64_t{512} << 10;
+// A message stays far below gRPC's limit of 4 MiB, and is small against the flow-control window, so
+// that credit returns steadily.
+constexpr uint64_t kMaxMessageWeight = uint64_t{512} << 10;
 
 }  // namespace
 
@@ -22,9 +23,10 @@ void ItemQueue::Encode(const google::protobuf::MessageLite& item, std::string& o
 
 void ItemQueue::Push(std::string_view encoded, uint64_t extra_weight) {
   const uint64_t weight = encoded.size() + extra_weight;
-  if (batches_.empty() || batches_.back().weight + weight > kBatchWeight) batches_.emplace_back();
-  batches_.back().bytes += encoded;
-  batches_.back().weight += weight;
+  if (messages_.empty() || messages_.back().weight + weight > kMaxMessageWeight)
+    messages_.emplace_back();
+  messages_.back().bytes += encoded;
+  messages_.back().weight += weight;
   bytes_ += encoded.size();
   weight_ += weight;
 }
@@ -34,12 +36,12 @@ void ItemQueue::Push(const google::protobuf::MessageLite& item) {
   Push(scratch_);
 }
 
-ItemQueue::Batch ItemQueue::Pop() {
-  Batch batch = std::move(batches_.front());
-  batches_.pop_front();
-  bytes_ -= batch.bytes.size();
-  weight_ -= batch.weight;
-  return batch;
+ItemQueue::Message ItemQueue::Pop() {
+  Message message = std::move(messages_.front());
+  messages_.pop_front();
+  bytes_ -= message.bytes.size();
+  weight_ -= message.weight;
+  return message;
 }
 
 }  // namespace belfry

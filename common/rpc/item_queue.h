@@ -10,32 +10,34 @@
 
 namespace belfry {
 
-// Items waiting for one direction of a link, already encoded and cut into messages. Both link
-// messages are `repeated items = 1`, so encoded items laid end to end form a message.
+// The items that wait to be sent in one direction of a link, already encoded and grouped into gRPC
+// messages. ConnectRequest and ConnectResponse both have `repeated items = 1`, so encoded items
+// laid end to end form a valid message.
 class ItemQueue {
  public:
-  struct Batch {
+  struct Message {
     std::string bytes;
     uint64_t weight = 0;
-    Time begun = Clock::now();
+    Time begun = Clock::now();  // When its first item was pushed.
   };
 
-  // Replaces `out` with `item` as it stands in a message. One encoding serves any number of queues.
+  // Replaces `out` with the encoding of `item` as an element of `items`. One encoding can be pushed
+  // onto any number of queues.
   static void Encode(const google::protobuf::MessageLite& item, std::string& out);
 
-  // An item weighs its own bytes plus `extra_weight`.
+  // Appends an item. Its weight, which flow control counts, is its size plus `extra_weight`.
   void Push(std::string_view encoded, uint64_t extra_weight = 0);
   void Push(const google::protobuf::MessageLite& item);
 
-  // The queue must not be empty.
-  Batch Pop();
+  // Removes the oldest message. The queue must not be empty.
+  Message Pop();
 
-  bool empty() const { return batches_.empty(); }
+  bool empty() const { return messages_.empty(); }
   size_t bytes() const { return bytes_; }
   uint64_t weight() const { return weight_; }
 
  private:
-  std::deque<Batch> batches_;
+  std::deque<Message> messages_;
   std::string scratch_;
   size_t bytes_ = 0;
   uint64_t weight_ = 0;

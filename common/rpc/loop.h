@@ -19,7 +19,8 @@ namespace belfry {
 // A timer runs before any input that came after its time, even if the process was frozen. That is
 // what stops a broker from delivering on a lease that has run out.
 //
-// Post and Stop are for any thread. The rest is for the loop's own thread, or for before Start.
+// Post and Stop may be called on any thread. Call the other methods on the loop's own thread, or
+// before Start.
 class Loop final : public Scheduler {
  public:
   using Task = std::function<void()>;
@@ -34,19 +35,20 @@ class Loop final : public Scheduler {
   // queue must have ended or been cancelled.
   void Stop();
 
-  // Does nothing after Stop.
+  // Runs `task` on the loop's thread. After Stop, the task is dropped.
   void Post(Task task);
 
   // Runs `task` once the current callback has returned, before the loop waits again.
   void Defer(Task task) { deferred_.push_back(std::move(task)); }
 
-  // For writes, which cost much the same however much they carry. Runs `task`, in order, once no
-  // input is waiting. A busy loop runs these twice a millisecond, and an idle one at once,
-  // ahead of what was deferred.
+  // Runs `task` once no input is waiting. Use it for writes, which cost much the same however much
+  // they carry. Such tasks run in order: twice a millisecond on a busy loop, and at once, ahead of
+  // deferred tasks, on an idle one.
   void WhenIdle(Task task) { when_idle_.push_back(std::move(task)); }
 
-  // For a reply to a publisher, which must not delay the events that it has caused. Runs `task`, in
-  // order, after the writes that the current callback has asked for with Defer or WhenIdle.
+  // Runs `task` after the writes that the current callback has asked for with Defer or WhenIdle.
+  // Such tasks run in order. Use it for a reply to a publisher, which must not delay the events
+  // that the publisher has caused.
   void AfterWrites(Task task) {
     Defer([this, task = std::move(task)]() mutable { WhenIdle(std::move(task)); });
   }
@@ -55,7 +57,8 @@ class Loop final : public Scheduler {
   void After(Duration delay, Task task) override;
   void Every(Duration interval, Task task);
 
-  // The tag for one gRPC operation. The loop calls `done`, then destroys it.
+  // Returns the tag for one gRPC operation. When the operation ends, the loop calls `done` and
+  // destroys the tag.
   static void* Tag(Completion done);
   // Destroys a tag that gRPC will never return.
   static void DropTag(void* tag);

@@ -16,9 +16,9 @@ namespace pb = google::protobuf;
 
 using Field = pb::FieldDescriptor;
 
-class Writer {
+class JsonWriter {
  public:
-  explicit Writer(Unset unset) : unset_(unset) {}
+  explicit JsonWriter(Unset unset) : unset_(unset) {}
 
   void WriteMessage(const pb::Message& message) {
     if (const auto* object = dynamic_cast<const pb::Struct*>(&message)) return WriteStruct(*object);
@@ -162,7 +162,7 @@ class Writer {
 }  // namespace
 
 absl::StatusOr<std::string> ToJson(const pb::Message& message, Unset unset) {
-  Writer writer(unset);
+  JsonWriter writer(unset);
   writer.WriteMessage(message);
   return std::move(writer).Finish();
 }

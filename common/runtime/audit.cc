@@ -8,7 +8,7 @@
 
 namespace belfry {
 
-void Audit::Write(const Entry& entry) {
+void Audit::Write(const AuditEntry& entry) {
   constexpr TokenBucket::Rate kRate{.per_second = 20, .burst = 200};
   const std::scoped_lock lock(mutex_);
   if (!budget_.Take(1, kRate, Clock::now())) {

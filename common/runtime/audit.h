@@ -8,12 +8,12 @@
 
 namespace belfry {
 
-// Logs one kind of decision about access. Each kind has its own rate limit, so that a flood of
-// refusals hides no eviction. Safe to share between threads.
+// Writes the audit log's lines for one kind of decision about access. Each kind has its own rate
+// limit, so that a flood of refusals cannot hide an eviction. Thread-safe.
 class Audit {
  public:
-  // What does not apply stays empty, and is left out.
-  struct Entry {
+  // The fields of one line. A field that is empty is left out.
+  struct AuditEntry {
     std::string_view user;
     std::string_view connection;
     std::string_view topic;
@@ -22,7 +22,7 @@ class Audit {
 
   explicit Audit(std::string_view kind) : kind_(kind) {}
 
-  void Write(const Entry& entry);
+  void Write(const AuditEntry& entry);
 
  private:
   std::string_view kind_;

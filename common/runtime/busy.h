@@ -4,7 +4,7 @@
 
 namespace belfry {
 
-// Counts the work that a program should finish before it exits. For any thread.
+// Counts the work that a program should finish before it exits. Thread-safe.
 class Busy {
  public:
   // Stands for one piece of work, which counts until the last copy of the token is destroyed. A

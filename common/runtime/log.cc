@@ -13,7 +13,8 @@
 namespace belfry {
 namespace {
 
-// Exists if the format is JSON. Its payload is members, not text.
+// This logger exists only if the format is JSON. What it is given to log is a list of JSON members,
+// not text.
 constexpr const char* kMembersLogger = "members";
 
 class MembersFlag final : public spdlog::custom_flag_formatter {

@@ -14,12 +14,13 @@ inline constexpr Setting kLogFormat{"LOG_FORMAT", "auto",
 inline constexpr Setting kLogLevel{"LOG_LEVEL", "info",
                                    "info, warning or error. The audit log is at info."};
 
-// Sends spdlog's lines, gRPC's and Protobuf's to stderr, as those two settings say.
+// Sends the log lines of spdlog, gRPC and Protobuf to stderr, as LOG_FORMAT and LOG_LEVEL say.
 void StartLog(Settings& settings);
 
 using LogField = std::pair<std::string_view, std::string_view>;
 
-// A line at info whose fields are members of their own in JSON. Empty ones are left out.
+// Logs `message` at the level info. In the JSON format, each field is a member of its own. Fields
+// with empty values are left out.
 void LogFields(std::string_view message, std::span<const LogField> fields);
 
 }  // namespace belfry

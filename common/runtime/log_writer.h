@@ -9,17 +9,18 @@
 
 namespace belfry {
 
-// Writes lines to stderr from a thread of its own, so that a reader that has stopped blocks no
-// caller. Up to 1 MiB of lines wait. Later ones are dropped and counted, and once stderr takes
-// lines again, the log says how many. For any thread.
+// Writes lines to stderr from a thread of its own, so that no caller blocks when stderr's reader
+// has stopped. Up to 1 MiB of lines are queued. Further lines are dropped and counted, and the log
+// reports their number once stderr takes lines again. Thread-safe.
 class LogWriter {
  public:
-  // The first call starts the thread. Nothing ends it, since it may be blocked in a write at exit.
+  // Returns the process's one writer. The first call starts its thread, which is never joined,
+  // because it may be blocked in a write at exit.
   static LogWriter& Get();
 
-  // `line` ends with a newline.
+  // Queues `line`, which must end with a newline.
   void Write(std::string line);
-  // For the line that says why the program ends, which is queued even past the limit.
+  // Queues `line` even past the limit. Use it for the line that says why the program ends.
   void WriteLast(std::string line);
 
   // Waits until every line has been written, for 2 s at most, and returns whether it has. Safe in a

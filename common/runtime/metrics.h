@@ -17,8 +17,8 @@ using prometheus::Counter;
 using prometheus::Gauge;
 using prometheus::Histogram;
 
-// A program's metrics, those of its process among them. They may be updated on any thread. A
-// label's values must come from a fixed set, never from a client.
+// The registry of a program's metrics, which includes the standard ones about its process. Metrics
+// may be updated on any thread. A label's values must come from a fixed set, never from a client.
 class Metrics {
  public:
   Metrics();
@@ -27,14 +27,15 @@ class Metrics {
                       const prometheus::Labels& labels = {});
   Gauge& AddGauge(const std::string& name, const std::string& help,
                   const prometheus::Labels& labels = {});
-  // In seconds, from 100 µs to 10 s.
+  // Adds a histogram of seconds, with buckets from 100 µs to 10 s.
   Histogram& AddLatency(const std::string& name, const std::string& help,
                         const prometheus::Labels& labels = {});
-  // `read` is called at each scrape, on that thread. Add these before the first.
+  // Adds a gauge whose value `read` supplies at each scrape, on the scraping thread. Add all such
+  // gauges before the first scrape.
   void AddReading(const std::string& name, const std::string& help, std::function<double()> read,
                   const prometheus::Labels& labels = {});
 
-  // In Prometheus's text format.
+  // Returns every metric in Prometheus's text format.
   std::string Scrape();
 
  private:
@@ -42,7 +43,8 @@ class Metrics {
   std::vector<std::pair<Gauge*, std::function<double()>>> readings_;
 };
 
-// Two histograms of one name, for what has succeeded and what has failed.
+// Records how long an operation takes, in two histograms of one name: one for successes, and one
+// for failures.
 class Outcomes {
  public:
   Outcomes(Metrics& metrics, const std::string& name, const std::string& help)

@@ -34,7 +34,7 @@ void Prepare() {
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  // Log rotation and a terminal that closes send it, and there is nothing to reload.
+  // Log rotation and a closing terminal both send SIGHUP, and there is nothing to reload.
   std::ignore = std::signal(SIGHUP, SIG_IGN);
   LogWriter::Get();  // Starts its thread, which a signal handler could not.
   struct sigaction on_abort{};

@@ -12,20 +12,21 @@ namespace belfry {
 
 std::string_view Version();
 
-// What both programs do around their own work: prepares the process, answers --help and --version,
-// loads the settings and calls `run`. A failure becomes one line on stderr and the exit code 1.
+// The body of both programs' main(). It prepares the process, answers --help and --version, loads
+// the settings and calls `run`. A failure becomes one line on stderr and the exit code 1.
 int Main(std::string_view program, std::span<const Setting> table, std::span<char*> argv,
          absl::FunctionRef<absl::Status(Settings&)> run);
 
 enum class Stop : uint8_t { kDrain, kNow };
 
-// Blocks until SIGTERM, which drains, or SIGINT. These three are only for code under Main.
+// Blocks until a stop signal comes. SIGTERM gives kDrain, and SIGINT gives kNow. This function and
+// the next two work only in code that Main has called.
 Stop AwaitStopSignal();
 
-// Waits until `done` or for `limit`. Returns false if a stop signal came first.
+// Waits until `done` returns true or `limit` has passed. Returns false if a stop signal came first.
 bool AwaitUnlessStopped(Duration limit, absl::FunctionRef<bool()> done);
 
-// As SIGINT, from any thread.
+// Stops the program as SIGINT would. It may be called on any thread.
 void RaiseStopSignal();
 
 }  // namespace belfry

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// What this process may use, and does. The limits of a container or a systemd unit count.
+// These functions report the resources that this process may use, and those that it is using. They
+// respect the limits of a container or a systemd unit.
 
 namespace belfry {
 
@@ -11,7 +12,8 @@ uint64_t UsableMemoryBytes();
 uint64_t UsableFiles();
 
 uint64_t ResidentBytes();
-// The kernel's buffers for sockets, where they count against the memory limit. Otherwise 0.
+// Returns the size of the kernel's socket buffers if they count against the memory limit, and 0
+// otherwise.
 uint64_t SocketBufferBytes();
 uint64_t OpenFiles();
 

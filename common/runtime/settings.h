@@ -39,12 +39,13 @@ class Settings {
   static std::string Help(std::span<const Setting> table);
 
   std::string Text(std::string_view name) const;
-  // Split at commas and line ends.
+  // Returns the value split at commas and line ends.
   std::vector<std::string> List(std::string_view name) const;
-  // A required list of values that can be sent as a Bearer credential.
+  // Returns a list that must not be empty, and whose values must be fit to send as Bearer
+  // credentials.
   std::vector<std::string> Keys(std::string_view name);
   int64_t Integer(std::string_view name, int64_t min, int64_t max);
-  // In lower case.
+  // Returns the value in lower case. It must be one of `words`.
   std::string OneOf(std::string_view name, std::initializer_list<std::string_view> words);
   bool Boolean(std::string_view name);
   Address HostAndPort(std::string_view name);
@@ -62,10 +63,11 @@ class Settings {
   absl::Status status_;
 };
 
-// The one line that ends a start: it names the setting and says what is wrong.
+// Returns the error with which a program refuses to start. It names the setting and says what is
+// wrong.
 absl::Status SettingError(std::string_view name, std::string_view problem);
 
-// A small text file's contents, less any byte order mark.
+// Returns the contents of a small text file, without any byte order mark.
 absl::StatusOr<std::string> ReadTextFile(const std::string& path);
 
 }  // namespace belfry

@@ -11,8 +11,8 @@
 
 namespace belfry {
 
-// Threads for work that blocks. Each has a `Tool` of its own, such as a connection, which it makes
-// from its stop token.
+// A pool of threads for work that blocks. Each thread constructs a `Tool` of its own, such as a
+// database connection, from its stop token, and passes that to the tasks that it runs.
 template <typename Tool>
 class ThreadPool {
  public:
@@ -38,7 +38,8 @@ class ThreadPool {
     tasks_.clear();
   }
 
-  // For any thread. The caller bounds how many wait.
+  // Queues `task`. It may be called on any thread. The queue has no limit, so the caller must have
+  // one.
   void Post(Task task) {
     {
       const std::scoped_lock lock(mutex_);

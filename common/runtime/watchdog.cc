@@ -19,8 +19,8 @@ void Watchdog::Tick() {
     } else if (++loop.silent_ticks == kStuckTicks) {
       spdlog::error("{} has been stuck for {} s", loop.name, kStuckTicks * kTick.count());
     }
-    // Even if earlier probes still wait: a loop that works through a long queue then keeps meeting
-    // one, and is not taken for stuck.
+    // Post a probe even if earlier ones still wait. A loop that is working through a long queue
+    // then keeps meeting probes, and is not taken for stuck.
     loop.post([answered = loop.answered] { *answered = true; });
   }
 }

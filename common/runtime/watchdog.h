@@ -11,9 +11,9 @@
 
 namespace belfry {
 
-// Finds event loops that are stuck. Each tick posts every loop a probe, and a loop is stuck while
-// it has run none for ten ticks. It counts ticks and reads no clock, so the time for which the
-// whole process was frozen is held against no loop. For one thread.
+// Detects event loops that are stuck. Each tick posts a probe to every loop, and a loop counts as
+// stuck once it has run no probe for ten ticks. The watchdog counts ticks and reads no clock, so a
+// freeze of the whole process is not blamed on any loop. Not thread-safe.
 class Watchdog {
  public:
   static constexpr std::chrono::seconds kTick{1};
@@ -22,13 +22,15 @@ class Watchdog {
   // Queues a task on the loop's thread. The task may outlive the watchdog.
   using Post = std::function<void(std::function<void()>)>;
 
-  // `name` is for the log and for Health, as in "worker 2".
+  // Starts watching a loop. `name`, such as "worker 2", appears in the log and in the error of
+  // Health.
   void Watch(std::string name, Post post);
 
-  // Call it kTick after the last call, and never catch up on calls that were missed.
+  // Probes every loop. Call it kTick after the last call, and never make up for calls that were
+  // missed.
   void Tick();
 
-  // An error names each loop that is stuck.
+  // Fails if any loop is stuck, with a message that names each such loop.
   absl::Status Health() const;
 
  private:

@@ -6,16 +6,17 @@
 #include <boost/url/pct_string_view.hpp>
 
 #include "absl/strings/str_split.h"
-#include "common/net/bearer.h"
 #include "common/base/digest.h"
+#include "common/net/bearer.h"
 #include "gateway/auth/dpop.h"
 
 namespace belfry {
 namespace {
 
-Denial BadToken(std::string_view why) { return {Denial::Kind::kToken, std::string(why)}; }
+Denial BadToken(std::string_view why) { return {Denial::Cause::kToken, std::string(why)}; }
 
-// Empty if there is none. Browsers send the most specific first.
+// Returns the value of the first cookie called `name`, or an empty string. Browsers send the most
+// specific cookie first.
 std::string_view FindCookie(const HttpRequest& request, std::string_view name) {
   for (auto [line, end] = request.equal_range(http::field::cookie); line != end; ++line) {
     for (const absl::string_view cookie : absl::StrSplit(Absl(line->value()), ';')) {
@@ -35,22 +36,22 @@ bool SameCsrfToken(std::string_view cookie, std::string_view header) {
                              (decoded && Sha256(header) == Sha256(decoded->decode())));
 }
 
-enum class Signature : uint8_t { kRight, kWrong, kUnknownKey };
+enum class SignatureCheck : uint8_t { kRight, kWrong, kUnknownKey };
 
-Signature CheckSignature(const Jws& jws, const std::vector<VerifyingKey>& keys) {
+SignatureCheck CheckSignature(const Jws& jws, const std::vector<VerifyingKey>& keys) {
   const std::string_view id = StringMember(jws.header, "kid");
-  Signature outcome = Signature::kUnknownKey;
+  SignatureCheck outcome = SignatureCheck::kUnknownKey;
   for (const VerifyingKey& key : keys) {
     if (!id.empty() && id != key.id()) continue;
-    if (key.Signed(jws)) return Signature::kRight;
-    if (!id.empty()) outcome = Signature::kWrong;
+    if (key.Signed(jws)) return SignatureCheck::kRight;
+    if (!id.empty()) outcome = SignatureCheck::kWrong;
   }
   return outcome;
 }
 
 }  // namespace
 
-struct Authenticator::Presented {
+struct Authenticator::PresentedToken {
   enum class Carrier : uint8_t { kBearer, kDpop, kCookie };
 
   Carrier carrier;
@@ -58,7 +59,7 @@ struct Authenticator::Presented {
   Jws jws;
 };
 
-Authenticator::Authenticator(Options options) : options_(std::move(options)) {
+Authenticator::Authenticator(AuthenticatorOptions options) : options_(std::move(options)) {
   if (!options_.secret.empty()) secret_ = VerifyingKey::FromSecret(options_.secret);
   if (!options_.jwks_url.empty()) provider_ = std::make_unique<KeyCache>(options_.jwks_url);
 }
@@ -66,9 +67,9 @@ Authenticator::Authenticator(Options options) : options_(std::move(options)) {
 void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cookies cookies,
                                  const Done& done) const {
   constexpr std::string_view kWrongSignature = "the token's signature is wrong";
-  std::variant<Presented, Denial> found = FindToken(exchange->request(), cookies);
+  std::variant<PresentedToken, Denial> found = FindToken(exchange->request(), cookies);
   if (const auto* denial = std::get_if<Denial>(&found)) return done(*denial);
-  auto& token = std::get<Presented>(found);
+  auto& token = std::get<PresentedToken>(found);
 
   // This picks a set of keys. Each key fixes its algorithm.
   const std::string_view algorithm = StringMember(token.jws.header, "alg");
@@ -81,19 +82,20 @@ void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cook
   }
   if (!provider_) return done(BadToken("this gateway has no JWKS_URL, which RS256 and ES256 need"));
 
-  const Signature signature = CheckSignature(token.jws, *provider_->Cached());
-  if (signature != Signature::kUnknownKey) {
-    return done(signature == Signature::kRight ? Admit(*exchange, token)
-                                               : BadToken(kWrongSignature));
+  const SignatureCheck signature = CheckSignature(token.jws, *provider_->Cached());
+  if (signature != SignatureCheck::kUnknownKey) {
+    return done(signature == SignatureCheck::kRight ? Admit(*exchange, token)
+                                                    : BadToken(kWrongSignature));
   }
   const auto judge = [this, exchange, token = std::move(token)](const auto& keys) -> Outcome {
     if (!keys.ok()) {
-      return Denial{Denial::Kind::kUnavailable, "the identity provider's keys cannot be fetched"};
+      return Denial{Denial::Cause::kUnavailable, "the identity provider's keys cannot be fetched"};
     }
-    if (CheckSignature(token.jws, **keys) == Signature::kRight) return Admit(*exchange, token);
+    if (CheckSignature(token.jws, **keys) == SignatureCheck::kRight) return Admit(*exchange, token);
     return BadToken("the token is not signed with any of the keys at JWKS_URL");
   };
-  // It is moved back whole, so that the connection is never destroyed on the cache's thread.
+  // The callback is moved back to the worker, not copied, so that the connection is never destroyed
+  // on the cache's thread.
   KeyCache::Done finish = [judge, done](const auto& keys) { done(judge(keys)); };
   provider_->Refresh(
       [finish = std::move(finish), executor = exchange->executor()](const auto& keys) mutable {
@@ -101,19 +103,19 @@ void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cook
       });
 }
 
-std::variant<Authenticator::Presented, Denial> Authenticator::FindToken(const HttpRequest& request,
-                                                                        Cookies cookies) const {
+std::variant<Authenticator::PresentedToken, Denial> Authenticator::FindToken(
+    const HttpRequest& request, Cookies cookies) const {
   const std::string_view header = request[http::field::authorization];
-  Presented token{Presented::Carrier::kBearer, BearerCredential(header)};
-  if (token.text.empty()) token = {Presented::Carrier::kDpop, Credential(header, "DPoP")};
+  PresentedToken token{PresentedToken::Carrier::kBearer, BearerCredential(header)};
+  if (token.text.empty()) token = {PresentedToken::Carrier::kDpop, Credential(header, "DPoP")};
   if (token.text.empty() && cookies == Cookies::kAccept && !options_.auth_cookie.empty()) {
-    token = {Presented::Carrier::kCookie, FindCookie(request, options_.auth_cookie)};
+    token = {PresentedToken::Carrier::kCookie, FindCookie(request, options_.auth_cookie)};
   }
   if (token.text.empty()) return BadToken("no Authorization: Bearer token was sent");
   const bool safe = request.method() == http::verb::get || request.method() == http::verb::head;
-  if (token.carrier == Presented::Carrier::kCookie && !safe &&
+  if (token.carrier == PresentedToken::Carrier::kCookie && !safe &&
       !SameCsrfToken(FindCookie(request, options_.csrf_cookie), request["X-CSRF-Token"])) {
-    return Denial{Denial::Kind::kCsrf,
+    return Denial{Denial::Cause::kCsrf,
                   "X-CSRF-Token must have the value of the cookie " + options_.csrf_cookie};
   }
   std::optional<Jws> jws = Jws::Parse(token.text);
@@ -124,7 +126,7 @@ std::variant<Authenticator::Presented, Denial> Authenticator::FindToken(const Ht
 }
 
 Authenticator::Outcome Authenticator::Admit(const Exchange& exchange,
-                                            const Presented& token) const {
+                                            const PresentedToken& token) const {
   const absl::Time now = Now::Read().wall;
   absl::StatusOr<v1::Principal> who = options_.rules.Read(token.jws.claims, now);
   if (!who.ok()) return BadToken(Std(who.status().message()));
@@ -133,22 +135,22 @@ Authenticator::Outcome Authenticator::Admit(const Exchange& exchange,
 
   const auto* binding = token.jws.claims.if_contains("cnf");
   if (binding == nullptr) {
-    if (token.carrier != Presented::Carrier::kDpop) return caller;
+    if (token.carrier != PresentedToken::Carrier::kDpop) return caller;
     return BadToken("the token is not bound to a key (cnf), so it must be sent as a Bearer");
   }
   const std::string_view thumbprint =
       binding->is_object() ? StringMember(binding->get_object(), "jkt") : "";
-  if (token.carrier == Presented::Carrier::kBearer || thumbprint.empty()) {
+  if (token.carrier == PresentedToken::Carrier::kBearer || thumbprint.empty()) {
     return BadToken("the token is bound to a key (cnf), so it works only with DPoP and a cnf.jkt");
   }
   const HttpRequest& request = exchange.request();
-  if (request.count("DPoP") != 1) return Denial{Denial::Kind::kProof, "send one DPoP header"};
+  if (request.count("DPoP") != 1) return Denial{Denial::Cause::kProof, "send one DPoP header"};
   absl::StatusOr<v1::Proof> proof =
       CheckProof(request["DPoP"],
                  {request.method_string(), options_.public_url, request[http::field::host],
                   exchange.url().path(), token.text, thumbprint},
                  now);
-  if (!proof.ok()) return Denial{Denial::Kind::kProof, std::string(proof.status().message())};
+  if (!proof.ok()) return Denial{Denial::Cause::kProof, std::string(proof.status().message())};
   *caller.mutable_proof() = *std::move(proof);
   return caller;
 }

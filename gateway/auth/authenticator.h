@@ -14,57 +14,62 @@
 
 namespace belfry {
 
+// The reason why a request could not be authenticated.
 struct Denial {
-  enum class Kind : uint8_t {
+  enum class Cause : uint8_t {
     kToken,
     kProof,
     kCsrf,
     kUnavailable,  // The token could not be judged.
   };
 
-  Kind kind;
-  std::string message;  // Quotes nothing from the request.
+  Cause cause;
+  std::string message;  // It never quotes the request, so it is safe to log.
 };
 
-// Finds out who sent an HTTP request. Safe to share between threads.
+struct AuthenticatorOptions {
+  std::string secret;    // Verifies HS256 tokens. May be empty.
+  std::string jwks_url;  // Serves the keys for RS256 and ES256 tokens. May be empty.
+  TokenRules rules;
+  std::string public_url;
+  // The names of the cookies that carry the token and the CSRF token. Both are set, or neither.
+  std::string auth_cookie;
+  std::string csrf_cookie;
+};
+
+// Finds out who sent an HTTP request. Thread-safe.
 class Authenticator {
  public:
-  struct Options {
-    std::string secret;    // For HS256. May be empty.
-    std::string jwks_url;  // Likewise, for RS256 and ES256.
-    TokenRules rules;
-    std::string public_url;
-    std::string auth_cookie;  // Both are set, or neither.
-    std::string csrf_cookie;
-  };
-
   enum class Cookies : uint8_t { kAccept, kIgnore };
 
-  // The broker has yet to say whether the user is cut off, and whether the proof is new.
+  // A Caller has a valid token. The broker must still check that the user has not been
+  // disconnected, and that a DPoP proof has not been used before.
   using Outcome = std::variant<v1::Caller, Denial>;
   using Done = std::function<void(const Outcome&)>;
 
-  explicit Authenticator(Options options);
+  explicit Authenticator(AuthenticatorOptions options);
 
   // Calls `done` on the exchange's executor: at once, unless keys must be fetched.
   void Authenticate(const std::shared_ptr<Exchange>& exchange, Cookies cookies,
                     const Done& done) const;
 
+  // Fails until the identity provider's keys, if there is a provider, have been fetched once.
   absl::Status Readiness() const { return provider_ ? provider_->Readiness() : absl::OkStatus(); }
 
-  // Call before the executors are destroyed, once they have stopped.
+  // Stops fetching keys. Call it after the workers' executors have stopped, and before they are
+  // destroyed.
   void Stop() {
     if (provider_) provider_->Stop();
   }
 
  private:
-  struct Presented;
+  struct PresentedToken;
 
-  std::variant<Presented, Denial> FindToken(const HttpRequest& request, Cookies cookies) const;
-  // For a token whose signature is right.
-  Outcome Admit(const Exchange& exchange, const Presented& token) const;
+  std::variant<PresentedToken, Denial> FindToken(const HttpRequest& request, Cookies cookies) const;
+  // Checks the claims and the key binding of a token whose signature has been verified.
+  Outcome Admit(const Exchange& exchange, const PresentedToken& token) const;
 
-  Options options_;
+  AuthenticatorOptions options_;
   std::optional<VerifyingKey> secret_;
   std::unique_ptr<KeyCache> provider_;
 };

@@ -8,8 +8,8 @@
 #include "absl/strings/strip.h"
 #include "common/base/clock.h"
 #include "common/base/digest.h"
-#include "common/protocol/link_terms.h"
 #include "common/base/text.h"
+#include "common/protocol/link_terms.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/origins.h"
 

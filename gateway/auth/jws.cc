@@ -85,12 +85,11 @@ bool VerifyingKey::Signed(const Jws& jws) const {
   const auto flattened =
       Own(json_pack("{s:s,s:s,s:s}", "protected", jws.parts[0].c_str(), "payload",
                     jws.parts[1].c_str(), "signature", jws.parts[2].c_str()));
-  return flattened && jose_jws_ver(nullptr, flattened.get(), nullptr,
-                                   static_cast<const json_t*>(jwk_.get()), /*all=*/false);
+  return flattened && jose_jws_ver(nullptr, flattened.get(), nullptr, jwk_.get(), /*all=*/false);
 }
 
 std::string VerifyingKey::Thumbprint() const {
-  const auto print = Own(jose_jwk_thp(nullptr, static_cast<const json_t*>(jwk_.get()), "S256"));
+  const auto print = Own(jose_jwk_thp(nullptr, jwk_.get(), "S256"));
   return print ? json_string_value(print.get()) : "";
 }
 

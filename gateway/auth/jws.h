@@ -10,11 +10,13 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
+struct json_t;
+
 namespace belfry {
 
-// A signed token in its three parts, read and not yet verified.
+// A JSON Web Signature in compact form, which has been parsed but not verified.
 struct Jws {
-  // Empty unless `text` has three parts, of which the first two are JSON objects.
+  // Returns nothing unless `text` has three parts, of which the first two are JSON objects.
   static std::optional<Jws> Parse(std::string_view text);
 
   std::array<std::string, 3> parts;
@@ -22,24 +24,25 @@ struct Jws {
   boost::json::object claims;
 };
 
-// A key, and the one algorithm that it is used with. A token never chooses. Safe to share between
-// threads.
+// A key together with the one algorithm that it verifies, so that a token cannot choose another.
+// Thread-safe.
 class VerifyingKey {
  public:
   static constexpr size_t kMinSecretBytes = 32;
   static constexpr size_t kMaxSecretBytes = 1024;  // libjose's limit.
 
-  // For HS256.
+  // Returns a key for HS256.
   static VerifyingKey FromSecret(std::string_view secret);
-  // For RS256 with 2,048 to 8,192 bits, or for ES256. Empty if `jwk` is anything else, is meant for
-  // another use, or has a private part.
+  // Returns a key for RS256 with 2,048 to 8,192 bits, or for ES256. Returns nothing if `jwk` is
+  // anything else, is meant for another use, or has a private part.
   static std::optional<VerifyingKey> FromJwk(const boost::json::value& jwk);
 
+  // Returns whether this key made the signature of `jws`.
   bool Signed(const Jws& jws) const;
 
   std::string_view algorithm() const { return algorithm_; }
   const std::string& id() const { return id_; }
-  // RFC 7638's, in base64url.
+  // Returns the key's thumbprint (RFC 7638) in base64url.
   std::string Thumbprint() const;
 
  private:
@@ -47,12 +50,12 @@ class VerifyingKey {
 
   std::string_view algorithm_;
   std::string id_;
-  std::shared_ptr<const void> jwk_;  // As libjose takes it.
+  std::shared_ptr<const json_t> jwk_;  // The key in the form that libjose takes.
 };
 
-// Empty unless the member is there and is a string.
+// Returns the member `name` if it is a string, and an empty string otherwise.
 std::string_view StringMember(const boost::json::object& object, std::string_view name);
-// Empty unless it is there and is a number, of seconds since 1970.
+// Returns the member `name` if it is a number, read as seconds since 1970.
 std::optional<absl::Time> TimeMember(const boost::json::object& object, std::string_view name);
 
 }  // namespace belfry

@@ -4,8 +4,8 @@
 #include <boost/json/parse.hpp>
 #include <utility>
 
-#include "common/net/http_client.h"
 #include "common/base/text.h"
+#include "common/net/http_client.h"
 
 namespace belfry {
 namespace {

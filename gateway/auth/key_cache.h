@@ -14,9 +14,9 @@
 
 namespace belfry {
 
-// An identity provider's keys, from its JWKS_URL. A thread fetches them at the start, every five
-// minutes, and when a token names a key that is not among them, though never twice in a second.
-// While the provider is down, the last keys serve for a day. Safe to share between threads.
+// Caches an identity provider's keys, from JWKS_URL. A thread fetches them at the start, every five
+// minutes, and when a token names an unknown key, though never twice in a second. While the
+// provider is down, the last keys stay valid for a day. Thread-safe.
 class KeyCache {
  public:
   using Keys = std::shared_ptr<const std::vector<VerifyingKey>>;
@@ -24,18 +24,19 @@ class KeyCache {
 
   explicit KeyCache(std::string url);
 
-  // Never null.
+  // Returns the keys that are valid now. The list may be empty, but the pointer is never null.
   Keys Cached() const;
 
-  // An error, which says why, until a fetch has succeeded. Until then it fetches every second. A
-  // later outage is no error: it reaches every gateway, and those that have keys should stay.
+  // Fails, with the cause, until one fetch has succeeded. Until then the cache tries every second.
+  // A later outage is not an error, because it affects every gateway alike, and those that have
+  // keys should keep serving.
   absl::Status Readiness() const;
 
   // Calls `done`, on another thread, after a fetch that starts later than this call. A failure is
   // Unavailable.
   void Refresh(Done done);
 
-  // Drops the callbacks that wait. None is called after this.
+  // Ends the thread and drops the waiting callbacks. No callback is called after this.
   void Stop();
 
  private:

@@ -7,16 +7,18 @@
 
 namespace belfry {
 
-// The origin of a URL as a browser would send it: lower case, no default port and no path.
-// Empty if `url` has no scheme and host.
+// Returns the origin of a URL as a browser would send it: in lower case, with no default port and
+// no path. Returns nothing if `url` has no scheme and host.
 std::optional<std::string> OriginOf(std::string_view url);
 
-// Which web pages may call the gateway.
+// Says which web pages may call the gateway.
 struct OriginPolicy {
-  std::string own;                   // From PUBLIC_URL. If empty, each request's Host stands in.
-  std::vector<std::string> allowed;  // From OriginOf, or "*".
+  // The origin of PUBLIC_URL. If it is empty, each request's Host is used instead.
+  std::string own;
+  // Further origins, each a result of OriginOf or "*".
+  std::vector<std::string> allowed;
 
-  // Takes the values of the two headers.
+  // Returns whether a request with these Origin and Host headers is allowed.
   bool Allows(std::string_view origin, std::string_view host) const;
 };
 

@@ -10,13 +10,14 @@
 
 namespace belfry {
 
-// What a token's claims must say, and who they stand for.
+// The rules that a token's claims must satisfy, and how they name a user and an admin.
 struct TokenRules {
-  // A failure is Unauthenticated. It says why, and quotes nothing from the token.
+  // Returns who the claims stand for. A failure is Unauthenticated, and its message never quotes
+  // the token.
   absl::StatusOr<v1::Principal> Read(const boost::json::value& claims, absl::Time now) const;
 
-  std::string issuer;                  // If empty, any.
-  std::vector<std::string> audiences;  // A token must name one of them. If empty, any.
+  std::string issuer;                  // If it is empty, any issuer is accepted.
+  std::vector<std::string> audiences;  // If there are any, a token must name one.
   std::string role_claim;              // A key, or a JSON Pointer if it starts with a slash.
   std::vector<std::string> admin_roles;
 };

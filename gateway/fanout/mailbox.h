@@ -7,30 +7,34 @@
 
 namespace belfry {
 
-// The bytes that one socket's kernel buffer has refused, and the rules for how many there may be.
-// It keeps copies, so a slow socket never pins the buffers that it shares with others.
+// Queues the bytes that one socket's kernel buffer has refused, up to a limit. It keeps copies, so
+// a slow socket never pins the buffers that it shares with other sockets.
 //
 // Events are refused once they would pass the limit, and from then on until Resume. Other frames
-// are never refused, but past the limit they use up a small reserve, and then the socket must go.
+// are never refused. Past the limit they use up a small reserve, after which the mailbox is
+// exhausted and its socket must be closed.
 class Mailbox {
  public:
   static constexpr size_t kReserveBytes = size_t{64} << 10;
 
-  class Sink {
+  class ByteSink {
    public:
-    // Never blocks. Returns how many bytes it took.
+    // Sends without blocking, and returns how many bytes were taken.
     virtual size_t Send(std::span<const std::string_view> pieces) = 0;
 
    protected:
-    ~Sink() = default;
+    ~ByteSink() = default;
   };
 
-  // What it holds is also counted in `total`, until Discard.
-  Mailbox(Sink& sink, size_t limit, size_t& total) : sink_(sink), limit_(limit), total_(total) {}
+  // The mailbox keeps its size added to `total`, which all of a worker's mailboxes share.
+  Mailbox(ByteSink& sink, size_t limit, size_t& total)
+      : sink_(sink), limit_(limit), total_(total) {}
 
-  // Whether `bytes` of frames that include events may be written now. An empty mailbox takes any
-  // amount, so that no event is too large to deliver.
+  // Returns whether `bytes` of frames that include events may be written now. An empty mailbox
+  // takes any amount, so that no event is too large to deliver.
   bool Admit(size_t bytes);
+  // These send what the sink takes, and queue the rest. The first is for frames that Admit has
+  // agreed to, and the second for frames that must not be dropped.
   void WriteAdmitted(std::string_view frames);
   void WriteReserved(std::string_view frames);
 
@@ -47,7 +51,7 @@ class Mailbox {
  private:
   bool Fits(size_t bytes) const { return empty() || backlog_.size() + bytes <= limit_; }
 
-  Sink& sink_;
+  ByteSink& sink_;
   size_t limit_;
   size_t& total_;
   absl::Cord backlog_;

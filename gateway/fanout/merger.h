@@ -9,11 +9,11 @@
 
 namespace belfry {
 
-// Puts frames in the order of their positions. These are small, distinct numbers, so it marks them
-// in a bitmap and compares nothing.
+// Sorts frames by their positions in a turn. Positions are small, distinct numbers, so it marks
+// them in a bitmap instead of comparing them.
 class Merger {
  public:
-  // `frame` must last until Take.
+  // Adds a frame, whose bytes must stay valid until Take.
   void Add(uint32_t position, std::string_view frame) {
     const uint32_t word = position / kBitsPerWord;
     if (word >= marks_.size()) Grow(word + 1);
@@ -23,7 +23,8 @@ class Merger {
     bytes_ += frame.size();
   }
 
-  // The frames end to end. The view lasts until the next call.
+  // Returns the added frames in order, end to end, and forgets them. The view is valid until the
+  // next call.
   std::string_view Take();
 
  private:

@@ -24,7 +24,7 @@ class Pacer {
     behind_.clear();
   }
 
-  // A socket was given `bytes` in this turn, and the kernel did not take them all.
+  // Notes that a socket was given `bytes` in this turn, and that the kernel did not take them all.
   void FellBehind(uint64_t socket, size_t bytes) {
     behind_.insert(socket);
     heaviest_ = std::max(heaviest_, bytes);
@@ -32,7 +32,7 @@ class Pacer {
 
   void CaughtUp(uint64_t socket) { behind_.erase(socket); }
 
-  // The earliest start for the next turn that takes in events.
+  // Returns the earliest time at which the next turn may take in events.
   Time next_turn() const {
     if (behind_.empty()) return Time::min();
     return turn_start_ + std::chrono::microseconds(heaviest_ * 1'000'000 / kBytesPerSecond);

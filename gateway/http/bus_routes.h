@@ -1,13 +1,15 @@
 #pragma once
 
-#include "gateway/http/request.h"
+#include <string_view>
+#include <vector>
+
+#include "gateway/http/router.h"
 
 namespace belfry {
 
-// POST /api/rt/ticket
-void ServeTicket(const Request& request);
+inline constexpr std::string_view kWebSocketPath = "/api/rt/ws";
 
-// GET /api/rt/ws
-void ServeSocket(const Request& request);
+// Returns the routes under /api/rt/, which mint tickets and open sockets.
+std::vector<Route> BusRoutes();
 
 }  // namespace belfry

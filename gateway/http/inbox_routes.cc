@@ -4,16 +4,30 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/pct_string_view.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
+#include <chrono>
+#include <functional>
+#include <string>
+#include <utility>
 
+#include "belfry/v1/link.pb.h"
+#include "common/base/clock.h"
 #include "common/base/ids.h"
 #include "common/base/json.h"
-#include "gateway/http/list_query.h"
+#include "common/protocol/link_terms.h"
+#include "common/rpc/message_json.h"
+#include "gateway/http/request_fields.h"
+#include "gateway/http/route_request.h"
 
 namespace belfry {
 namespace {
 
-// A user's id, percent-encoded. A reply's says whose inbox it is about, and a request's whose it is
-// meant for: a sign-in in another tab changes a page's cookie or token without telling the page.
+using google::protobuf::FieldDescriptor;
+
+constexpr std::chrono::seconds kDefaultTimeout = 2 * kAnswerTime;
+
+// This header carries a user's id, percent-encoded. In a response it says whose inbox was read. In
+// a request it says whose inbox the page means, because a sign-in in another tab changes a page's
+// cookie or token without telling the page.
 constexpr std::string_view kUserHeader = "Belfry-User";
 
 bool IsMeantFor(const HttpRequest& request, std::string_view user) {
@@ -23,7 +37,7 @@ bool IsMeantFor(const HttpRequest& request, std::string_view user) {
   return meant && CanonicalId(meant->decode()) == user;
 }
 
-void RespondAs(const Request& request, std::string_view user, HttpResponse response) {
+void RespondAs(const RouteRequest& request, std::string_view user, HttpResponse response) {
   response.set(kUserHeader, boost::urls::encode(user, boost::urls::unreserved_chars));
   request.Respond(std::move(response));
 }
@@ -32,7 +46,8 @@ std::string TimeJson(const google::protobuf::Timestamp& time) {
   return Quoted(ToRfc3339(FromTimestamp(time)));
 }
 
-// Written by hand, so that each payload goes out as it came in.
+// ToJson would write each payload as a string. Here it is embedded as the JSON that it is, byte for
+// byte.
 std::string PageJson(const v1::ListResponse& page) {
   std::string json = R"({"items":[)";
   for (const v1::Notification& item : page.items()) {
@@ -46,7 +61,7 @@ std::string PageJson(const v1::ListResponse& page) {
                              page.has_more());
 }
 
-void Fail(const Request& request, const absl::Status& status) {
+void RespondWithError(const RouteRequest& request, const absl::Status& status) {
   if (absl::IsInvalidArgument(status)) {
     return request.Respond(
         ErrorResponse(http::status::bad_request, "bad_request", Std(status.message())));
@@ -59,81 +74,73 @@ void Fail(const Request& request, const absl::Status& status) {
                                       "the broker or its database cannot answer now; try again"));
 }
 
-void Answer(const Request& request, const std::string& user, const v1::InboxAnswer& answer) {
-  const auto ok = [&](std::string json) {
-    std::shared_ptr<void> share = request.commons.unsent.Reserve(user, json.size());
-    if (!share) return request.Refuse(v1::REFUSAL_RATE_LIMITED);
-    request.exchange->KeepUntilSent(std::move(share));
-    RespondAs(request, user, JsonResponse(http::status::ok, std::move(json)));
-  };
-  switch (answer.kind_case()) {
-    case v1::InboxAnswer::kPage:
-      return ok(PageJson(answer.page()));
-    case v1::InboxAnswer::kCount:
-      return ok(fmt::format(R"({{"unread_count":{}}})", answer.count().unread_count()));
-    case v1::InboxAnswer::kMarked:
-      return ok(fmt::format(R"({{"marked":{}}})", answer.marked().marked()));
-    case v1::InboxAnswer::kDone:
-      return RespondAs(request, user,
-                       HttpResponse(http::status::no_content, request.http().version()));
-    case v1::InboxAnswer::kRefused:
-    case v1::InboxAnswer::KIND_NOT_SET:
-      return request.Refuse(answer.refused());
+void RespondWithJson(const RouteRequest& request, const std::string& user, std::string json) {
+  UnsentResponseLimiter& unsent = request.shared.unsent;
+  const size_t bytes = json.size();
+  if (!unsent.Reserve(user, bytes)) return request.Refuse(v1::REFUSAL_RATE_LIMITED);
+  request.exchange->OnSent([&unsent, user, bytes] { unsent.Release(user, bytes); });
+  RespondAs(request, user, JsonResponse(http::status::ok, std::move(json)));
+}
+
+void RespondWithAnswer(const RouteRequest& request, const std::string& user,
+                       const v1::InboxAnswer& answer) {
+  if (answer.has_page()) return RespondWithJson(request, user, PageJson(answer.page()));
+  const FieldDescriptor* kind =
+      v1::InboxAnswer::descriptor()->FindFieldByNumber(answer.kind_case());
+  if (kind == nullptr || answer.has_refused()) return request.Refuse(answer.refused());
+  if (kind->message_type()->field_count() == 0) {
+    return RespondAs(request, user,
+                     HttpResponse(http::status::no_content, request.http().version()));
   }
+  absl::StatusOr<std::string> json =
+      ToJson(v1::InboxAnswer::GetReflection()->GetMessage(answer, kind), Unset::kNull);
+  if (!json.ok()) return request.Refuse(v1::REFUSAL_UNAVAILABLE);
+  RespondWithJson(request, user, *std::move(json));
 }
 
-// A fault in `call` is reported only to a caller who has signed in.
-void Relay(const Request& request, absl::StatusOr<v1::InboxCall> call) {
-  request.SignIn(
-      Authenticator::Cookies::kAccept, [request, call = std::move(call)](const v1::Caller& caller) {
-        if (!IsMeantFor(request.http(), caller.who().user())) {
-          return RespondAs(request, caller.who().user(),
-                           ErrorResponse(http::status::conflict, "wrong_user",
-                                         "the token is not that of the user in Belfry-User"));
-        }
-        if (!call.ok()) return Fail(request, call.status());
-        v1::InboxCall signed_in = *call;
-        *signed_in.mutable_caller() = caller;
-        request.worker.CallInbox(
-            std::move(signed_in), [request, user = caller.who().user()](const auto& answer) {
-              answer.ok() ? Answer(request, user, **answer) : Fail(request, answer.status());
-            });
-      });
-}
-
-void RelayForRow(const Request& request, v1::NotificationRequest* (v1::InboxCall::*kind)()) {
-  if (!IsUuid(request.id)) return Relay(request, absl::InvalidArgumentError("id: must be a UUID"));
+// Sends the broker the call for `verb`, which is a field of InboxCall.
+void Relay(const FieldDescriptor& verb, const RouteRequest& request, const v1::Caller& caller) {
+  const std::string& user = caller.who().user();
+  if (!IsMeantFor(request.http(), user)) {
+    return RespondAs(request, user,
+                     ErrorResponse(http::status::conflict, "wrong_user",
+                                   "the token is not that of the user in Belfry-User"));
+  }
   v1::InboxCall call;
-  (call.*kind)()->set_id(request.id);
-  Relay(request, std::move(call));
+  *call.mutable_caller() = caller;
+  const http::verb method = request.route->method;
+  const bool has_body = method == http::verb::post || method == http::verb::put;
+  const absl::Status filled =
+      FillRequest(request.params, request.exchange->url(), has_body ? request.body() : "",
+                  *v1::InboxCall::GetReflection()->MutableMessage(&call, &verb));
+  if (!filled.ok()) return RespondWithError(request, filled);
+
+  const std::chrono::seconds timeout(
+      verb.options().GetExtension(v1::inbox_route).timeout_seconds());
+  request.local.worker.CallInbox(std::move(call), timeout.count() > 0 ? timeout : kDefaultTimeout,
+                                 [request, user](const auto& answer) {
+                                   answer.ok() ? RespondWithAnswer(request, user, **answer)
+                                               : RespondWithError(request, answer.status());
+                                 });
 }
 
 }  // namespace
 
-void ServeList(const Request& request) {
-  absl::StatusOr<v1::ListRequest> query = ParseListQuery(request.exchange->url());
-  if (!query.ok()) return Relay(request, query.status());
-  v1::InboxCall call;
-  *call.mutable_list() = *std::move(query);
-  Relay(request, std::move(call));
+std::vector<Route> InboxRoutes() {
+  std::vector<Route> routes;
+  const google::protobuf::OneofDescriptor& verbs =
+      *v1::InboxCall::descriptor()->FindOneofByName("kind");
+  for (int i = 0; i < verbs.field_count(); ++i) {
+    const FieldDescriptor& verb = *verbs.field(i);
+    if (!verb.options().HasExtension(v1::inbox_route)) continue;
+    const v1::InboxRoute& route = verb.options().GetExtension(v1::inbox_route);
+    const auto handler = [&verb](const RouteRequest& request) {
+      request.SignIn(Authenticator::Cookies::kAccept,
+                     std::bind_front(Relay, std::cref(verb), request));
+    };
+    routes.push_back({http::string_to_verb(route.method()), route.path(), handler});
+  }
+  return routes;
 }
-
-void ServeUnreadCount(const Request& request) {
-  v1::InboxCall call;
-  call.mutable_count_unread();
-  Relay(request, std::move(call));
-}
-
-void ServeMarkAllRead(const Request& request) {
-  v1::InboxCall call;
-  call.mutable_mark_all_read();
-  Relay(request, std::move(call));
-}
-
-void ServeMarkRead(const Request& request) {
-  RelayForRow(request, &v1::InboxCall::mutable_mark_read);
-}
-
-void ServeDelete(const Request& request) { RelayForRow(request, &v1::InboxCall::mutable_remove); }
 
 }  // namespace belfry

@@ -1,15 +1,13 @@
 #pragma once
 
-#include "gateway/http/request.h"
+#include <vector>
 
-// /api/notifications. The broker does the work, for the user whose token the request carries.
+#include "gateway/http/router.h"
 
 namespace belfry {
 
-void ServeList(const Request& request);
-void ServeUnreadCount(const Request& request);
-void ServeMarkRead(const Request& request);
-void ServeMarkAllRead(const Request& request);
-void ServeDelete(const Request& request);
+// Returns the routes under /api/notifications: one for each field of InboxCall in link.proto that
+// has an `inbox_route` option. Each signs the user in, and relays the call to the broker.
+std::vector<Route> InboxRoutes();
 
 }  // namespace belfry

@@ -6,101 +6,90 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <variant>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "belfry/v1/link.pb.h"
 #include "common/net/certificate.h"
-#include "common/rpc/grpc_client.h"
+#include "common/rpc/loop.h"
 #include "common/runtime/metrics.h"
-#include "common/base/user_limiter.h"
-#include "gateway/link/scout.h"
+#include "gateway/link/broker_finder.h"
+#include "gateway/link/flow_control.h"
+#include "gateway/link/inbox_client.h"
+#include "gateway/link/link_event.h"
+#include "gateway/link/liveness.h"
 
 namespace belfry {
 
-// The gateway's stream to its broker, kept up by a thread of its own. Of several brokers it takes
-// the best that Scout finds, and moves when another is better than its own.
+class BrokerStream;
+
+struct LinkOptions {
+  std::vector<std::string> targets;  // The brokers' gRPC addresses. There is at least one.
+  std::string key;
+  uint64_t boot_id = 0;
+  uint32_t max_connections_per_user = 0;
+  bool tls = false;
+  std::shared_ptr<Certificate> certificate;  // If null, TLS trusts the system's authorities.
+};
+
+// Keeps the gateway linked to a broker, on a thread of its own. It dials again whenever the stream
+// ends. Of several brokers it links to the best, and moves when another becomes better.
 class Link {
  public:
-  // How long sockets, and the gateway's readiness, outlast a broker.
-  static constexpr std::chrono::seconds kPatience{60};
+  using EventHandler = std::function<void(const LinkEvent&)>;
 
-  struct Options {
-    std::vector<std::string> targets;
-    std::string key;
-    uint64_t boot_id = 0;
-    uint32_t max_connections_per_user = 0;
-    bool tls = false;
-    std::shared_ptr<Certificate> certificate;  // If null, TLS trusts the system's authorities.
-  };
-
-  // A new link. The broker knows nothing of this gateway's sockets.
-  struct Linked {
-    uint64_t epoch;
-    v1::BrokerHello hello;
-  };
-  struct Lost {};
-  struct Items {
-    // The broker gets its credit when the last copy is dropped.
-    std::shared_ptr<const v1::ConnectResponse> response;
-    Time queued_at;  // When the broker queued the first, as if the network took no time.
-  };
-  using Event = std::variant<Linked, Items, Lost>;
-
-  // Called on the link's thread. Every listener sees every event, in order.
-  using Listener = std::function<void(const Event&)>;
-
-  Link(Options options, Metrics& metrics);
+  Link(LinkOptions options, Metrics& metrics);
   ~Link();
 
-  void Start(std::vector<Listener> listeners);
+  // Starts the thread. `workers` has one handler for each worker. Every handler is called with
+  // every event, in order, on the link's thread.
+  void Start(std::vector<EventHandler> workers);
   void Stop();
-  Loop& loop() { return loop_; }
 
-  // The rest is for any thread.
+  // The other methods may be called on any thread.
 
-  // `items` come from an ItemQueue. They are dropped unless `epoch` is that of the current link.
+  // Sends items that an ItemQueue has encoded. They are dropped unless `epoch` is that of the
+  // current link, because a new broker would not know the sockets that they are about.
   void Send(uint64_t epoch, std::string items);
 
-  // `done` is called on the link's thread. It is Unavailable while there is no link. Each user
-  // has only a few calls under way, and their others wait here.
-  void CallInbox(v1::InboxCall call, GrpcClient::Done<v1::InboxAnswer> done);
+  // Does what InboxClient::Send does. `done` is called on the link's thread.
+  void CallInbox(v1::InboxCall call, Duration timeout, InboxClient::Done done);
 
-  // Tells the broker that slow work is still work, so that it does not take it for a stall.
-  void NoteProgress() {
-    if (!working_.load(std::memory_order_relaxed)) working_.store(true, std::memory_order_relaxed);
-  }
+  // Runs `task` on the link's thread.
+  void Post(std::function<void()> task) { loop_.Post(std::move(task)); }
 
+  // Returns the flag that workers set as they advance, and that each credit reports.
+  ProgressFlag& progress() { return progress_; }
+
+  // Fails before the first link, and once the link has been lost for kMaxLinkOutage.
   absl::Status Readiness() const;
 
  private:
-  class Attempt;
-
-  void StartInboxCall(const v1::InboxCall& call, const GrpcClient::Done<v1::InboxAnswer>& done);
+  bool linked() const;
   void Connect();
-  void Begin(const Scout::Found& broker);
-  void LookAroundLater();
-  void MoveIfBetter(const Scout::Found& other);
-  void OnEnded(bool was_linked, const std::string& why);
+  void OpenStream(const BrokerCandidate& broker);
+  void OnLinked(const v1::BrokerHello& hello);
+  void OnEnded(const std::string& why);
   void Retry(const std::string& failure);
-  void Announce(const Event& event) const;
+  void ScheduleRebalance();
+  void Announce(const LinkEvent& event) const;
 
-  Options options_;
-  std::vector<Listener> listeners_;
-  std::shared_ptr<Attempt> attempt_;
+  LinkOptions options_;
+  std::vector<EventHandler> workers_;
+  std::shared_ptr<BrokerStream> stream_;  // Null between attempts.
   uint64_t attempts_ = 0;
   uint64_t epoch_ = 0;
-  Duration backoff_{};
-  std::string last_failure_;
-  bool joined_ = false;  // The last broker was one of several.
-  std::optional<Scout::Found> moving_to_;
+  RedialBackoff backoff_;
+  std::string last_failure_;  // A failure that repeats is logged only once.
+  bool joined_ = false;       // Whether the current or last broker is one of several.
+  std::optional<BrokerCandidate> moving_to_;
   bool stopping_ = false;
-  std::atomic<bool> working_ = false;
-  std::atomic<Time> ready_until_ = Time::min();
-  UserLimiter inbox_calls_;
+  ProgressFlag progress_;
+  std::atomic<Time> ready_until_ = Time::min();  // It is kNever while there is a link.
   Loop loop_;
-  Scout scout_;
+  BrokerFinder finder_;
+  InboxClient inbox_;
 };
 
 }  // namespace belfry

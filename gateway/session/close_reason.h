@@ -19,12 +19,12 @@ enum class CloseReason : uint8_t {
   kBrokerUnavailable,
   kTokenExpired,
   kRemoved,
-  kShutdown,  // The last.
+  kShutdown,  // This must stay last, since it gives the number of reasons.
 };
 
 struct CloseInfo {
-  std::string_view name;  // For the Close frame and for the broker.
-  uint16_t code;          // 0 if the peer gets no Close frame from the session.
+  std::string_view name;  // The word in the Close frame, the metric and the report to the broker.
+  uint16_t code;          // The close code, or 0 if the session sends the client none.
 };
 
 constexpr CloseInfo Describe(CloseReason reason) {

@@ -1,4 +1,4 @@
-// The rules:
+// The rules of a session:
 //
 // 1. A message's requests that need the broker go to it as one group, and the message gets one
 //    reply. Groups are answered in order. Other requests are answered here.
@@ -7,27 +7,25 @@
 // 3. A group that the broker has not answered in 5 s is settled here: its unsubscribes succeed and
 //    anything new is unavailable. The broker's late answer only brings the two in line.
 // 4. When the link is lost, a socket that understands gaps suspends its topics and waits. On the
-//    next link it is replayed, and each topic ends in rt.gap or rt.revoked. The same goes for one
+//    next link it is restored, and each topic ends in rt.gap or rt.revoked. The same goes for one
 //    topic whose gate cannot be asked.
 // 5. Any other socket is closed wherever it would have been sent rt.gap or `unavailable`.
 
 #include "gateway/session/session.h"
 
-#include <fmt/format.h>
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/hash/hash.h"
-#include "common/base/json.h"
 #include "common/protocol/link_terms.h"
 #include "common/protocol/principal.h"
 #include "common/protocol/topic.h"
-#include "gateway/link/link.h"
+#include "gateway/jsonrpc/messages.h"
 
 namespace belfry {
 namespace {
 
-using std::chrono::microseconds;
 using std::chrono::milliseconds;
 using std::chrono::seconds;
 
@@ -35,35 +33,18 @@ constexpr size_t kMaxPendingMessages = 256;
 constexpr seconds kRestoreRetry{1};
 constexpr milliseconds kCloseSpread{3000};
 
-bool Unavailable(v1::Refusal refusal) {
+bool IsUnavailable(v1::Refusal refusal) {
   return refusal != v1::REFUSAL_UNSPECIFIED && ErrorFor(refusal).code == kUnavailable.code;
 }
 
 }  // namespace
-
-void SessionHost::ToBroker(uint64_t connection, v1::Up item) {
-  item.set_connection(connection);
-  if (linked) outgoing.Push(item);
-}
-
-void SessionHost::ToBroker(uint64_t connection, v1::Commands commands) {
-  v1::Up item;
-  *item.mutable_commands() = std::move(commands);
-  ToBroker(connection, std::move(item));
-}
-
-void SessionHost::Release(uint64_t connection, CloseReason reason) {
-  v1::Up item;
-  item.mutable_close()->set_reason(std::string(Describe(reason).name));
-  ToBroker(connection, std::move(item));
-}
 
 Session::Session(SessionHost& host, Recipient& recipient, uint64_t number, const v1::Principal& who,
                  bool gaps, Now now)
     : host_(host),
       recipient_(recipient),
       number_(number),
-      subscriptions_(host.fanout, recipient),
+      topics_(host.fanout, recipient),
       gaps_(gaps) {
   Renew(who, now);
   HoldAutomaticTopics();
@@ -79,7 +60,7 @@ void Session::OnText(std::string_view text, Now now) {
                     ? ErrorReply("null", kParseError, {.detail = Std(message.status().message())})
                     : ErrorReply("null", kRateLimited));
   }
-  Incoming incoming{{message->batch, ++last_group_, now.steady + kAnswerTime}};
+  IncomingMessage incoming{{message->batch, ++last_group_, now.steady + kAnswerTime}};
   for (const RpcRequest& request : message->requests) {
     if (AdmitRequest(text.size() / message->requests.size(), now)) {
       Handle(request, *message, incoming, now);
@@ -98,13 +79,13 @@ void Session::OnBinary(std::string_view bytes, Now now) {
     return Send(ErrorReply("null", kRateLimited,
                            command == nullptr ? RpcErrorData{} : RpcErrorData{command->topic()}));
   }
-  Incoming incoming{{/*batch=*/false, ++last_group_, now.steady + kAnswerTime}};
+  IncomingMessage incoming{{/*batch=*/false, ++last_group_, now.steady + kAnswerTime}};
   Add(std::move(translation), /*id=*/"", /*error_id=*/"null", incoming, now);
   Submit(std::move(incoming), now);
 }
 
 Time Session::read_at() const {
-  return pending_.size() >= kMaxPendingMessages && host_.linked ? kNever : quiet_until_;
+  return pending_.size() >= kMaxPendingMessages && host_.linked ? kNever : limiter_.paused_until();
 }
 
 // Each guest counts as a user.
@@ -113,51 +94,38 @@ UserBacklogs::User Session::backlog_key() const {
 }
 
 bool Session::AdmitRequest(size_t bytes, Now now) {
-  const double rate = host_.options.requests_per_second;
-  if (requests_.Take(1, {rate, 2 * rate}, now.steady)) return true;
-  Penalize(bytes, now);
-  return false;
+  return limiter_.AdmitRequest(bytes, host_.options.requests_per_second, now.steady);
 }
 
-// Refusing is work too. This keeps a flood to a small part of the worker's time.
-void Session::Penalize(size_t bytes, Now now) {
-  quiet_until_ = std::max(quiet_until_, now.steady) + microseconds(100 + bytes / 10);
-}
-
-void Session::Handle(const RpcRequest& request, const RpcMessage& message, Incoming& incoming,
-                     Now now) {
+void Session::Handle(const RpcRequest& request, const RpcMessage& message,
+                     IncomingMessage& incoming, Now now) {
   if (!request.flaw.empty()) {
     incoming.pending.AddAnswered(ErrorReply(request.id, kInvalidRequest, {.detail = request.flaw}));
   } else if (request.method == "rt.ping") {
     incoming.pending.AddAnswered(ResultReply(request.id, R"({"pong":true})"));
   } else if (request.method == "rt.session") {
-    incoming.pending.AddAnswered(ResultReply(
-        request.id, fmt::format(R"({{"connection":"{}","user":{},"admin":{},"expires_at":"{}"}})",
-                                id().ToString(), UserJson(who_), who_.admin(),
-                                ToRfc3339(FromTimestamp(who_.expires_at())))));
+    incoming.pending.AddAnswered(ResultReply(request.id, SessionJson(id(), who_)));
   } else {
     Add(ToCommand(request, message), request.id, request.id, incoming, now);
   }
 }
 
 void Session::Add(Translation translation, std::string_view id, std::string_view error_id,
-                  Incoming& incoming, Now now) {
+                  IncomingMessage& incoming, Now now) {
   if (const auto* rejection = std::get_if<Rejection>(&translation)) {
     return incoming.pending.AddAnswered(ErrorReply(error_id, rejection->error, rejection->data));
   }
   auto& command = std::get<v1::Command>(translation);
   const size_t bytes = command.publish().body().size();
-  const double rate = host_.options.publish_bytes_per_second;
-  if (bytes > 0 && !published_bytes_.Take(static_cast<double>(bytes), {rate, rate}, now.steady)) {
-    Penalize(bytes, now);
+  if (!limiter_.AdmitBody(bytes, host_.options.publish_bytes_per_second, now.steady)) {
     return incoming.pending.AddAnswered(ErrorReply(error_id, kRateLimited, {command.topic()}));
   }
-  incoming.pending.AddCall(id, command);
+  incoming.pending.AddCommand(id, command);
   *incoming.commands.add_commands() = std::move(command);
 }
 
-void Session::Submit(Incoming incoming, Now now) {
-  if (incoming.pending.calls().empty()) return Send(incoming.pending.Reply());
+void Session::Submit(IncomingMessage incoming, Now now) {
+  if (incoming.pending.commands().empty()) return Send(incoming.pending.Reply());
   incoming.commands.set_id(incoming.pending.group());
   host_.ToBroker(number_, std::move(incoming.commands));
   host_.backlogs.Add(backlog_key(), incoming.pending.bytes());
@@ -172,23 +140,23 @@ void Session::Send(std::string_view json) {
 // The broker's side.
 
 void Session::OnBroker(const v1::Down& item, Now now) {
-  // A doomed socket would be told to come back, so it must still hear that it is removed.
-  if (ended_ || (doomed_ && !item.has_refused())) return;
+  // A scheduled close invites the client to come back, so a removal must still override it.
+  if (ended_ || (close_scheduled_ && !item.has_refused())) return;
   switch (item.kind_case()) {
     case v1::Down::kResults:
       return OnResults(item.results(), now);
     case v1::Down::kReport:
       return OnReport(item.report());
     case v1::Down::kAssigned:
-      return subscriptions_.HoldForBackend(item.assigned());
+      return topics_.HoldForBackend(item.assigned());
     case v1::Down::kRevoked:
-      return Send(subscriptions_.Revoke(item.revoked()));
+      return Send(topics_.Revoke(item.revoked()));
     case v1::Down::kSuspended:
       return OnSuspended(item.suspended(), now);
     case v1::Down::kRefused:
       return End(item.refused() == v1::REFUSAL_REMOVED ? CloseReason::kRemoved
                                                        : CloseReason::kBrokerUnavailable);
-    case v1::Down::kOpened:  // After a replay.
+    case v1::Down::kOpened:  // The broker has restored the socket on a new link.
       give_up_at_ = kNever;
       return HoldAutomaticTopics();
     case v1::Down::kHello:
@@ -203,20 +171,20 @@ void Session::OnBroker(const v1::Down& item, Now now) {
 
 void Session::OnResults(const v1::Results& results, Now now) {
   if (!pending_.empty() && pending_.front().group() == results.id() &&
-      std::cmp_equal(pending_.front().calls().size(), results.results_size())) {
+      std::cmp_equal(pending_.front().commands().size(), results.results_size())) {
     return Complete(results, now);
   }
   for (const v1::Result& result : results.results()) {
-    for (const v1::Revoked& revoked : result.revoked()) Send(subscriptions_.Revoke(revoked));
+    for (const v1::Revoked& revoked : result.revoked()) Send(topics_.Revoke(revoked));
     if (result.has_refreshed()) Renew(result.refreshed(), now);
     if (result.has_held()) Reconcile(result, now);
   }
 }
 
 void Session::OnSuspended(std::string_view topic, Now now) {
-  if (!subscriptions_.Holds(topic)) return;
+  if (!topics_.Holds(topic)) return;
   if (!gaps_) return End(CloseReason::kBrokerUnavailable);
-  subscriptions_.Suspend(topic);
+  topics_.Suspend(topic);
   RestoreSoon(now);
 }
 
@@ -243,8 +211,8 @@ void Session::SettleOverdue(Now now) {
     const bool worth_waiting = host_.linked || pending_.front().subscribes();
     if (worth_waiting && now.steady < pending_.front().deadline()) return;
     v1::Results results;
-    for (const PendingMessage::Call& call : pending_.front().calls()) {
-      results.add_results()->set_refusal(call.kind == v1::Command::kUnsubscribe
+    for (const PendingMessage::PendingCommand& asked : pending_.front().commands()) {
+      results.add_results()->set_refusal(asked.kind == v1::Command::kUnsubscribe
                                              ? v1::REFUSAL_UNSPECIFIED
                                              : v1::REFUSAL_UNAVAILABLE);
     }
@@ -259,15 +227,16 @@ void Session::Complete(const v1::Results& results, Now now) {
   host_.backlogs.Remove(backlog_key(), pending.bytes());
   std::vector<std::string> notices;
   for (int i = 0; i < results.results_size(); ++i) {
-    const PendingMessage::Call& call = pending.calls()[i];
+    const PendingMessage::PendingCommand& asked = pending.commands()[i];
     const v1::Result& result = results.results(i);
     for (const v1::Revoked& revoked : result.revoked()) {
-      notices.push_back(subscriptions_.Revoke(revoked));
+      notices.push_back(topics_.Revoke(revoked));
     }
-    pending.OnResult(call, Apply(call, result, now) ? result : v1::Result::default_instance(), now);
+    pending.OnResult(asked, Apply(asked, result, now) ? result : v1::Result::default_instance(),
+                     now);
     if (ended_) return;
   }
-  // A notice precedes the reply, unless that may acknowledge the very topic.
+  // An rt.revoked precedes the reply, unless the reply may acknowledge that very topic.
   const bool reply_first = !notices.empty() && pending.subscribes();
   if (reply_first) Send(pending.Reply());
   for (const std::string& notice : notices) Send(notice);
@@ -275,27 +244,29 @@ void Session::Complete(const v1::Results& results, Now now) {
   if (!reply_first) Send(pending.Reply());
 }
 
-// Makes a result true of this socket. Returns false if the call has succeeded in spite of it.
-bool Session::Apply(const PendingMessage::Call& call, const v1::Result& result, Now now) {
-  const std::string& topic = call.topic;
+// Applies a result to this socket's topics and principal. Returns false if the client should be
+// told of success although the broker refused the command.
+bool Session::Apply(const PendingMessage::PendingCommand& asked, const v1::Result& result,
+                    Now now) {
+  const std::string& topic = asked.topic;
   if (result.has_refreshed()) Renew(result.refreshed(), now);
-  if (call.kind == v1::Command::kUnsubscribe) subscriptions_.Drop(topic);
-  if (call.kind != v1::Command::kSubscribe) return true;
-  if (result.held()) subscriptions_.Hold(topic);
-  if (!Unavailable(result.refusal())) return true;
-  // A repeat needs no decision.
-  if (subscriptions_.Holds(topic) || (!IsGuest(who_) && (topic == NotificationsTopic(who_.user()) ||
-                                                         topic == AuthzTopic(who_.user())))) {
+  if (asked.kind == v1::Command::kUnsubscribe) topics_.Drop(topic);
+  if (asked.kind != v1::Command::kSubscribe) return true;
+  if (result.held()) topics_.Hold(topic);
+  if (!IsUnavailable(result.refusal())) return true;
+  // A subscribe to a topic that the socket already holds needs no decision from the broker.
+  if (topics_.Holds(topic) || (!IsGuest(who_) && (topic == NotificationsTopic(who_.user()) ||
+                                                  topic == AuthzTopic(who_.user())))) {
     return false;
   }
   if (!gaps_) End(CloseReason::kBrokerUnavailable);
   return true;
 }
 
-// Takes a result that no client waits for: a late one, or that of a replay.
+// Handles a result that no client waits for: a late one, or that of restoring a topic.
 void Session::Reconcile(const v1::Result& result, Now now) {
   const std::string& topic = result.topic();
-  if (!subscriptions_.Holds(topic)) {
+  if (!topics_.Holds(topic)) {
     if (!result.held() || AwaitsSubscribe(topic)) return;
     v1::Commands undo;
     v1::Command& command = *undo.add_commands();
@@ -303,22 +274,23 @@ void Session::Reconcile(const v1::Result& result, Now now) {
     command.mutable_unsubscribe();
     host_.ToBroker(number_, std::move(undo));
   } else if (result.held()) {
-    subscriptions_.Hold(topic);
-  } else if (Unavailable(result.refusal())) {
+    topics_.Hold(topic);
+  } else if (IsUnavailable(result.refusal())) {
     RestoreSoon(now);
   } else {
     v1::Revoked revoked;
     revoked.set_topic(topic);
     revoked.set_reason("unsubscribed");
-    Send(subscriptions_.Revoke(revoked));
+    Send(topics_.Revoke(revoked));
   }
 }
 
 bool Session::AwaitsSubscribe(std::string_view topic) const {
   return std::ranges::any_of(pending_, [&](const PendingMessage& pending) {
-    return std::ranges::any_of(pending.calls(), [&](const PendingMessage::Call& call) {
-      return call.kind == v1::Command::kSubscribe && call.topic == topic;
-    });
+    return std::ranges::any_of(
+        pending.commands(), [&](const PendingMessage::PendingCommand& asked) {
+          return asked.kind == v1::Command::kSubscribe && asked.topic == topic;
+        });
   });
 }
 
@@ -326,18 +298,18 @@ bool Session::AwaitsSubscribe(std::string_view topic) const {
 
 void Session::OnLinkLost(Now now) {
   if (!active()) return;
-  if (!gaps_) return Doom(now);
-  subscriptions_.SuspendAll();
+  if (!gaps_) return ScheduleClose(now);
+  topics_.SuspendAll();
   restore_at_ = kNever;
-  give_up_at_ = std::min(give_up_at_, now.steady + Link::kPatience);
+  give_up_at_ = std::min(give_up_at_, now.steady + kMaxLinkOutage);
   SettleOverdue(now);
 }
 
 void Session::OnGap(std::string_view topic, Now now) {
   if (!active()) return;
-  if (!gaps_) return Doom(now);
-  topic.empty() ? subscriptions_.AnnounceGaps("broker_unavailable")
-                : subscriptions_.AnnounceGap(topic, "broker_unavailable");
+  if (!gaps_) return ScheduleClose(now);
+  topic.empty() ? topics_.AnnounceGaps("broker_unavailable")
+                : topics_.AnnounceGap(topic, "broker_unavailable");
 }
 
 void Session::DropPending() {
@@ -347,11 +319,11 @@ void Session::DropPending() {
   reporting_.clear();
 }
 
-void Session::Doom(Now now) {
-  subscriptions_.SuspendAll();
+void Session::ScheduleClose(Now now) {
+  topics_.SuspendAll();
   DropPending();
-  // Spread out, so that the clients do not all come back at once.
-  doomed_ = true;
+  // The closes are spread out, so that the clients do not all come back at once.
+  close_scheduled_ = true;
   give_up_at_ = now.steady + milliseconds(absl::HashOf(id()) % kCloseSpread.count());
 }
 
@@ -365,8 +337,8 @@ void Session::OnLinked() {
 }
 
 void Session::HoldAutomaticTopics() {
-  if (!IsGuest(who_)) subscriptions_.HoldAutomatic(NotificationsTopic(who_.user()));
-  subscriptions_.HoldAutomatic(ConnectionTopic(id()));
+  if (!IsGuest(who_)) topics_.HoldAutomatic(NotificationsTopic(who_.user()));
+  topics_.HoldAutomatic(ConnectionTopic(id()));
 }
 
 void Session::RestoreSoon(Now now) {
@@ -375,15 +347,14 @@ void Session::RestoreSoon(Now now) {
 
 void Session::Restore() {
   restore_at_ = kNever;
-  for (v1::Commands& group : subscriptions_.Restorations())
-    host_.ToBroker(number_, std::move(group));
+  for (v1::Commands& group : topics_.RestoreCommands()) host_.ToBroker(number_, std::move(group));
 }
 
 // Time, and the end.
 
 void Session::OnOverflow(bool drained) {
   if (!gaps_) return End(CloseReason::kSlowConsumer);
-  if (drained) subscriptions_.AnnounceMissed();
+  if (drained) topics_.AnnounceMissed();
 }
 
 Time Session::deadline() const {
@@ -398,7 +369,7 @@ void Session::OnTime(Now now) {
   if (ended_) return;
   if (now.steady >= expiry_) return End(CloseReason::kTokenExpired);
   if (now.steady >= give_up_at_) {
-    return End(doomed_ ? CloseReason::kBrokerLost : CloseReason::kBrokerUnavailable);
+    return End(close_scheduled_ ? CloseReason::kBrokerLost : CloseReason::kBrokerUnavailable);
   }
   if (now.steady >= restore_at_) Restore();
   SettleOverdue(now);
@@ -408,7 +379,7 @@ void Session::End(CloseReason reason) {
   if (ended_) return;
   ended_ = reason;
   DropPending();
-  subscriptions_.Clear();
+  topics_.Clear();
   host_.Release(number_, reason);
 }
 

@@ -3,100 +3,85 @@
 #include <cstdint>
 #include <list>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "belfry/v1/link.pb.h"
 #include "common/base/clock.h"
 #include "common/base/ids.h"
-#include "common/rpc/item_queue.h"
-#include "common/base/token_bucket.h"
-#include "gateway/fanout/fanout.h"
+#include "gateway/fanout/recipient.h"
+#include "gateway/jsonrpc/commands.h"
 #include "gateway/session/close_reason.h"
+#include "gateway/session/held_topics.h"
 #include "gateway/session/pending_message.h"
-#include "gateway/session/requests.h"
-#include "gateway/session/subscriptions.h"
+#include "gateway/session/request_limiter.h"
+#include "gateway/session/session_host.h"
 #include "gateway/session/user_backlogs.h"
 
 namespace belfry {
 
-struct SessionOptions {
-  uint64_t boot_id = 0;
-  size_t mailbox_bytes = 0;
-  double requests_per_second = 0;
-  double publish_bytes_per_second = 0;
-};
-
-// What the sessions of one worker share. It is also where their output goes.
-struct SessionHost {
-  explicit SessionHost(const SessionOptions& session_options) : options(session_options) {}
-
-  // These do nothing while there is no link.
-  void ToBroker(uint64_t connection, v1::Up item);
-  void ToBroker(uint64_t connection, v1::Commands commands);
-  void Release(uint64_t connection, CloseReason reason);
-
-  const SessionOptions options;
-  Fanout fanout{options.mailbox_bytes};
-  RpcParser parser;
-  ItemQueue outgoing;
-  UserBacklogs backlogs;
-  bool linked = false;
-};
-
-// The rules for one socket, with no I/O: messages, the broker's items and the time go in, and
-// frames and items for the broker come out through the host. session.cc opens with the rules.
+// The state machine of one client's socket on the bus, whatever transport carries it. It does no
+// I/O: the client's messages, the broker's items and the time go in, and messages and items come
+// out through the SessionHost. session.cc opens with the rules.
 class Session {
  public:
-  // The broker has just recorded the socket. With `gaps`, the client understands rt.gap.
+  // Starts the session of a socket that the broker has just recorded under `number`. `gaps` says
+  // whether the client understands rt.gap.
   Session(SessionHost& host, Recipient& recipient, uint64_t number, const v1::Principal& who,
           bool gaps, Now now);
 
+  uint64_t number() const { return number_; }
+
+  // These handle one message from the client. Text must be UTF-8.
   void OnText(std::string_view text, Now now);
   void OnBinary(std::string_view bytes, Now now);
+
+  // Handles an item that the broker has addressed to this socket.
   void OnBroker(const v1::Down& item, Now now);
   void OnLinkLost(Now now);
+  // Restores the socket, its topics and its unanswered commands on a new link.
   void OnLinked();
-  // The broker says that something on a topic that it holds, or if that is empty on any, is
-  // missing.
+  // Handles the broker's report that events may be missing on `topic`, which the socket holds. An
+  // empty `topic` stands for all of them.
   void OnGap(std::string_view topic, Now now);
 
-  void OnMissed(std::string_view topic) { subscriptions_.NoteMissed(topic); }
-  // The mailbox has overflowed, and if `drained` it has room again.
+  // Notes that the mailbox had no room for events on `topic`.
+  void OnMissed(std::string_view topic) { topics_.NoteMissed(topic); }
+  // Handles a mailbox that has overflowed. `drained` says whether it has emptied since.
   void OnOverflow(bool drained);
 
-  // Call OnTime when deadline() has come.
+  // Returns when OnTime must next be called.
   Time deadline() const;
   void OnTime(Now now);
 
-  // Releases everything. Only the first reason counts.
+  // Ends the session, leaves its topics and tells the broker. Only the first call has any effect.
   void End(CloseReason reason);
   std::optional<CloseReason> ended() const { return ended_; }
 
-  // The client's next message should not be read before this. kNever while the broker is behind
-  // with this socket's earlier ones, which is how a publishing client is slowed.
+  // Returns the time before which the client's next message should not be read. It is kNever while
+  // the broker has too many of this socket's messages to answer, which is how a publisher is
+  // slowed.
   Time read_at() const;
-  // For a message that has been read. If its user has too many requests unanswered, this puts the
-  // socket in line and returns true. Pass the message in when the host's backlogs release it.
+  // Call this before passing in a message. If the user has too many requests unanswered, it puts
+  // the socket in line and returns true. Keep the message until UserBacklogs releases the socket.
   bool WaitForTurn() { return active() && host_.backlogs.Hold(backlog_key(), number_); }
 
  private:
-  // A message that is being read.
-  struct Incoming {
+  // A client's message while its requests are being translated.
+  struct IncomingMessage {
     PendingMessage pending;
     v1::Commands commands;
   };
 
-  bool active() const { return !ended_ && !doomed_; }
+  bool active() const { return !ended_ && !close_scheduled_; }
   ConnectionId id() const { return {host_.options.boot_id, number_}; }
   UserBacklogs::User backlog_key() const;
 
   bool AdmitRequest(size_t bytes, Now now);
-  void Penalize(size_t bytes, Now now);
-  void Handle(const RpcRequest& request, const RpcMessage& message, Incoming& incoming, Now now);
+  void Handle(const RpcRequest& request, const RpcMessage& message, IncomingMessage& incoming,
+              Now now);
   void Add(Translation translation, std::string_view id, std::string_view error_id,
-           Incoming& incoming, Now now);
-  void Submit(Incoming incoming, Now now);
+           IncomingMessage& incoming, Now now);
+  void Submit(IncomingMessage incoming, Now now);
   void Send(std::string_view json);
 
   void OnResults(const v1::Results& results, Now now);
@@ -105,12 +90,14 @@ class Session {
   void OnReport(const v1::Report& report);
   void SettleOverdue(Now now);
   void Complete(const v1::Results& results, Now now);
-  bool Apply(const PendingMessage::Call& call, const v1::Result& result, Now now);
+  bool Apply(const PendingMessage::PendingCommand& asked, const v1::Result& result, Now now);
   void Reconcile(const v1::Result& result, Now now);
   bool AwaitsSubscribe(std::string_view topic) const;
 
   void DropPending();
-  void Doom(Now now);
+  // Stops all delivery, and ends the session a little later. It is for a client that cannot be told
+  // of a gap.
+  void ScheduleClose(Now now);
   void HoldAutomaticTopics();
   void RestoreSoon(Now now);
   void Restore();
@@ -119,19 +106,16 @@ class Session {
   Recipient& recipient_;
   uint64_t number_;
   v1::Principal who_;
-  Subscriptions subscriptions_;
-  // Waiting for results, and for reports after those. Both are oldest first.
-  std::list<PendingMessage> pending_;
-  std::list<PendingMessage> reporting_;
+  HeldTopics topics_;
+  std::list<PendingMessage> pending_;    // The messages that await results, oldest first.
+  std::list<PendingMessage> reporting_;  // Those that have results and await delivery reports.
   uint64_t last_group_ = 0;
-  TokenBucket requests_;
-  TokenBucket published_bytes_;
-  Time quiet_until_;
-  Time expiry_;
-  Time give_up_at_ = kNever;  // Set while the broker does not know this socket.
-  Time restore_at_ = kNever;
+  RequestLimiter limiter_;
+  Time expiry_;               // When the token expires.
+  Time give_up_at_ = kNever;  // When to end, if the broker has not restored the socket by then.
+  Time restore_at_ = kNever;  // When to ask for the suspended topics again.
   bool gaps_;
-  bool doomed_ = false;
+  bool close_scheduled_ = false;
   std::optional<CloseReason> ended_;
 };
 

@@ -6,7 +6,7 @@ namespace belfry {
 
 void UserBacklogs::Remove(User user, size_t bytes) {
   const auto found = backlogs_.find(user);
-  Backlog& backlog = found->second;
+  UserBacklog& backlog = found->second;
   backlog.bytes -= bytes;
   if (backlog.ready) return;
   if (backlog.line.empty()) {
@@ -20,7 +20,7 @@ void UserBacklogs::Remove(User user, size_t bytes) {
 bool UserBacklogs::Hold(User user, uint64_t socket) {
   const auto found = backlogs_.find(user);
   if (found == backlogs_.end()) return false;
-  Backlog& backlog = found->second;
+  UserBacklog& backlog = found->second;
   if (backlog.bytes < kMaxBytes && backlog.line.empty()) return false;
   backlog.line.push_back(socket);
   return true;
@@ -29,7 +29,7 @@ bool UserBacklogs::Hold(User user, uint64_t socket) {
 std::optional<uint64_t> UserBacklogs::Release() {
   for (; !ready_.empty(); ready_.pop_front()) {
     const auto found = backlogs_.find(ready_.front());
-    Backlog& backlog = found->second;
+    UserBacklog& backlog = found->second;
     if (backlog.bytes < kMaxBytes && !backlog.line.empty()) {
       const uint64_t socket = backlog.line.front();
       backlog.line.pop_front();

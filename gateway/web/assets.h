@@ -12,7 +12,7 @@ struct Asset {
   std::string_view body;
 };
 
-// Null if there is none.
+// Returns the asset that is served at `path`, or null.
 const Asset* FindAsset(std::string_view path);
 
 }  // namespace belfry

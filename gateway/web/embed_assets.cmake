@@ -1,6 +1,6 @@
 # The client and the specs are built into the gateway. Debian's esbuild needs no Node.js.
 find_program(ESBUILD esbuild REQUIRED)
-file(GLOB modules CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/src/*.js)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/src/*.js)
 set(bundle ${CMAKE_CURRENT_BINARY_DIR}/belfry.js)
 add_custom_command(
   OUTPUT ${bundle}

@@ -72,7 +72,7 @@ void ReportCount(uint64_t count, Time start, uint64_t visits = 0) {
 }
 
 // In milliseconds, for a workload with one socket.
-double TimeOneEvent(Publisher& publisher, Subscribers& subscribers, uint32_t number) {
+double TimeOneEvent(LoadPublisher& publisher, Subscribers& subscribers, uint32_t number) {
   const Time start = Clock::now();
   publisher.Publish(number, number + 1);
   AwaitDeliveries(subscribers, number + 1);
@@ -81,7 +81,7 @@ double TimeOneEvent(Publisher& publisher, Subscribers& subscribers, uint32_t num
 
 // Publishes as fast as deliveries arrive, with a bounded number of events in flight.
 void Saturate(const Workload& workload, Subscribers& subscribers) {
-  const auto publisher = Publisher::Connect(workload);
+  const auto publisher = LoadPublisher::Connect(workload);
   const uint64_t window = uint64_t{absl::GetFlag(FLAGS_window)} * workload.topics;
   const uint64_t largest_batch = (size_t{512} << 10) / workload.Frame(0).size() + 1;
   const uint32_t batch = std::clamp<uint64_t>(window / 2, 1, largest_batch);
@@ -127,7 +127,7 @@ void Saturate(const Workload& workload, Subscribers& subscribers) {
 
 // Publishes at a fixed rate, and times each delivery from when its event was due.
 void Paced(const Workload& workload, Subscribers& subscribers) {
-  const auto publisher = Publisher::Connect(workload);
+  const auto publisher = LoadPublisher::Connect(workload);
   const uint32_t batch = absl::GetFlag(FLAGS_batch);
   const double rate = absl::GetFlag(FLAGS_rate);
   const uint32_t total = static_cast<uint32_t>(rate * absl::GetFlag(FLAGS_seconds)) / batch * batch;
@@ -147,7 +147,7 @@ void Paced(const Workload& workload, Subscribers& subscribers) {
 
 // Makes unary calls, a window of them at once: Publish, or one that does nothing.
 void Unary(const Workload& workload, Subscribers& subscribers) {
-  const bool publish = workload.source == Source::kCalls;
+  const bool publish = workload.source == EventSource::kCalls;
   Report(R"({"started":true})");
   const Time start = Clock::now();
   std::future<uint64_t> calls = std::async(std::launch::async, CallUntil, std::cref(workload),
@@ -173,7 +173,7 @@ void Restart(const Workload& workload, Subscribers& subscribers) {
   }
   Report(R"({"resumed":true})");
   const Time start = Clock::now();
-  const auto publisher = Publisher::Connect(workload);
+  const auto publisher = LoadPublisher::Connect(workload);
   for (uint32_t number = 0; number < workload.topics; ++number) {
     publisher->Publish(number, number + 1);
   }
@@ -202,10 +202,10 @@ void Rooms(const Workload& workload, Subscribers& subscribers) {
 // Everybody enters one room at once, while events on another topic are timed.
 void Crowd(const Workload& workload, Subscribers& crowd) {
   Workload aside = workload;
-  aside.source = Source::kBackend;
+  aside.source = EventSource::kBackend;
   aside.sockets_per_topic = 1;
   Subscribers bystander(aside);
-  const auto publisher = Publisher::Connect(aside);
+  const auto publisher = LoadPublisher::Connect(aside);
 
   const Time start = Clock::now();
   std::future<double> entered = std::async(std::launch::async, [&] {
@@ -224,7 +224,7 @@ void Crowd(const Workload& workload, Subscribers& crowd) {
 
 // Times single events, each after a pause in which nothing happened.
 void Quiet(const Workload& workload, Subscribers& subscribers) {
-  const auto publisher = Publisher::Connect(workload);
+  const auto publisher = LoadPublisher::Connect(workload);
   std::mt19937 random(std::random_device{}());
   const uint32_t pause = absl::GetFlag(FLAGS_pause_ms);
   std::vector<double> delays;
@@ -240,33 +240,33 @@ void Idle(const Workload&, Subscribers& subscribers) {
   for (const Time end = Deadline(); Clock::now() < end;) subscribers.Poll(milliseconds(100));
 }
 
-struct Mode {
+struct LoadMode {
   std::string_view name;
   void (*run)(const Workload&, Subscribers&);
-  Source source = Source::kBackend;
+  EventSource source = EventSource::kBackend;
 };
 
-constexpr auto kModes = std::to_array<Mode>({
+constexpr auto kModes = std::to_array<LoadMode>({
     {"saturate", Saturate},
     {"paced", Paced},
-    {"publish", Unary, Source::kCalls},
+    {"publish", Unary, EventSource::kCalls},
     {"empty", Unary},
     {"visit", Visits},
     {"restart", Restart},
-    {"rooms", Rooms, Source::kMembers},
-    {"crowd", Crowd, Source::kPresence},
+    {"rooms", Rooms, EventSource::kMembers},
+    {"crowd", Crowd, EventSource::kPresence},
     {"quiet", Quiet},
     {"idle", Idle},
 });
 
 void Run() {
   const std::string peer = absl::GetFlag(FLAGS_peer);
-  const auto* mode = std::ranges::find(kModes, absl::GetFlag(FLAGS_mode), &Mode::name);
+  const auto* mode = std::ranges::find(kModes, absl::GetFlag(FLAGS_mode), &LoadMode::name);
   if (mode == kModes.end()) throw std::invalid_argument("unknown --mode");
   const Workload workload{
-      .peer = peer == "bun"    ? Peer::kBun
-              : peer == "nats" ? Peer::kNats
-                               : Peer::kBelfry,
+      .peer = peer == "bun"    ? SystemUnderTest::kBun
+              : peer == "nats" ? SystemUnderTest::kNats
+                               : SystemUnderTest::kBelfry,
       .subscribe_at = absl::GetFlag(FLAGS_subscribe_at),
       .publish_at = absl::GetFlag(FLAGS_publish_at),
       .api_key = absl::GetFlag(FLAGS_api_key),

@@ -11,7 +11,7 @@
 namespace belfry::bench {
 namespace {
 
-class BelfryPublisher final : public Publisher {
+class BelfryPublisher final : public LoadPublisher {
  public:
   explicit BelfryPublisher(const Workload& workload)
       : workload_(workload),
@@ -60,7 +60,7 @@ class BelfryPublisher final : public Publisher {
 
 // One WebSocket message for each batch: lines that alternate between a topic and its frame, or
 // binary frames end to end.
-class BunPublisher final : public Publisher {
+class BunPublisher final : public LoadPublisher {
  public:
   explicit BunPublisher(const Workload& workload) : workload_(workload), tcp_(workload.publish_at) {
     tcp_.RequestUpgrade(fmt::format("/publish?frame_bytes={}", workload.Frame(0).size()));
@@ -81,7 +81,7 @@ class BunPublisher final : public Publisher {
   Tcp tcp_;
 };
 
-class NatsPublisher final : public Publisher {
+class NatsPublisher final : public LoadPublisher {
  public:
   explicit NatsPublisher(const Workload& workload)
       : workload_(workload), tcp_(workload.publish_at) {
@@ -106,13 +106,13 @@ class NatsPublisher final : public Publisher {
 
 }  // namespace
 
-std::unique_ptr<Publisher> Publisher::Connect(const Workload& workload) {
+std::unique_ptr<LoadPublisher> LoadPublisher::Connect(const Workload& workload) {
   switch (workload.peer) {
-    case Peer::kBelfry:
+    case SystemUnderTest::kBelfry:
       return std::make_unique<BelfryPublisher>(workload);
-    case Peer::kBun:
+    case SystemUnderTest::kBun:
       return std::make_unique<BunPublisher>(workload);
-    case Peer::kNats:
+    case SystemUnderTest::kNats:
       break;
   }
   return std::make_unique<NatsPublisher>(workload);

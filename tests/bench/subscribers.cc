@@ -25,9 +25,10 @@ Subscribers::Subscribers(const Workload& workload)
   for (uint32_t first = 0; first < holdings.size(); first += kSignInsAtOnce) {
     const uint32_t end = std::min(first + kSignInsAtOnce, workload.sockets());
     for (uint32_t i = first; i < end; ++i) {
-      Socket& socket = sockets_.emplace_back(gateways[i / workload.topics % gateways.size()],
-                                             std::move(holdings[i]));
-      if (workload.source == Source::kMembers) socket.rounds.resize(workload.sockets_per_topic);
+      SubscriberSocket& socket = sockets_.emplace_back(
+          gateways[i / workload.topics % gateways.size()], std::move(holdings[i]));
+      if (workload.source == EventSource::kMembers)
+        socket.rounds.resize(workload.sockets_per_topic);
       epoll_event interest{.events = EPOLLIN, .data = {.ptr = &socket}};
       epoll_ctl(epoll_, EPOLL_CTL_ADD, socket.tcp.fd(), &interest);
     }
@@ -58,14 +59,14 @@ std::vector<std::string> Subscribers::Credentials(uint32_t first, uint32_t end) 
 }
 
 void Subscribers::SignIn(uint32_t first, uint32_t end) const {
-  const bool nats = workload_.peer == Peer::kNats;
+  const bool nats = workload_.peer == SystemUnderTest::kNats;
   const std::vector<std::string> headers = Credentials(first, end);
   for (uint32_t i = first; i < end; ++i) {
     sockets_[i].tcp.RequestUpgrade(workload_.like_browsers ? "/api/rt/ws?gaps=1" : "/api/rt/ws",
                                    headers[i - first]);
   }
   for (uint32_t i = first; i < end; ++i) sockets_[i].tcp.AwaitUpgrade();
-  if (workload_.source == Source::kPresence) return;
+  if (workload_.source == EventSource::kPresence) return;
   for (uint32_t i = first; i < end; ++i) Subscribe(i);
   for (uint32_t i = first; i < end; ++i) {
     sockets_[i].tcp.ReadUntil(nats ? "PONG\r\n" : R"("subscribed")",
@@ -75,7 +76,7 @@ void Subscribers::SignIn(uint32_t first, uint32_t end) const {
 
 void Subscribers::Subscribe(uint32_t socket) const {
   const std::vector<uint32_t>& topics = sockets_[socket].topics;
-  if (workload_.peer != Peer::kNats) {
+  if (workload_.peer != SystemUnderTest::kNats) {
     for (const uint32_t topic : topics) Send(socket, workload_.SubscribeRequest(topic));
     return;
   }
@@ -90,11 +91,11 @@ bool Subscribers::Poll(std::chrono::milliseconds patience) {
   std::array<epoll_event, 256> ready{};
   const int count =
       epoll_wait(epoll_, ready.data(), ready.size(), static_cast<int>(patience.count()));
-  for (int i = 0; i < count; ++i) Read(*static_cast<Socket*>(ready.at(i).data.ptr));
+  for (int i = 0; i < count; ++i) Read(*static_cast<SubscriberSocket*>(ready.at(i).data.ptr));
   return count > 0;
 }
 
-void Subscribers::Read(Socket& socket) {
+void Subscribers::Read(SubscriberSocket& socket) {
   const size_t kept = socket.partial_frame.copy(buffer_.data(), kBufferBytes - kReadBytes);
   const size_t bytes = socket.tcp.Read(buffer_.data() + kept, kBufferBytes - kept);
   if (bytes == 0) throw std::runtime_error("a socket was closed");
@@ -102,7 +103,7 @@ void Subscribers::Read(Socket& socket) {
   socket.partial_frame = TakeFrames(socket, {buffer_.data(), kept + bytes});
 }
 
-std::string_view Subscribers::TakeFrames(Socket& socket, std::string_view bytes) {
+std::string_view Subscribers::TakeFrames(SubscriberSocket& socket, std::string_view bytes) {
   const auto byte = [&](size_t at) -> size_t { return static_cast<uint8_t>(bytes[at]); };
   while (bytes.size() >= 2) {
     const size_t header = byte(1) < 126 ? 2 : byte(1) == 126 ? 4 : 10;
@@ -117,7 +118,7 @@ std::string_view Subscribers::TakeFrames(Socket& socket, std::string_view bytes)
     if (opcode == 0x8) throw std::runtime_error(fmt::format("closed: {}", payload.substr(2)));
     if (opcode == 0x9) {
       socket.tcp.Write({"\x8A\x80\0\0\0\0", 6});
-    } else if (workload_.peer == Peer::kNats) {
+    } else if (workload_.peer == SystemUnderTest::kNats) {
       socket.partial_nats = std::string(TakeNats(socket, socket.partial_nats.append(payload)));
     } else if (workload_.like_browsers && payload.find("rt.gap") != std::string_view::npos) {
       ++gaps_;
@@ -128,7 +129,7 @@ std::string_view Subscribers::TakeFrames(Socket& socket, std::string_view bytes)
   return bytes;
 }
 
-std::string_view Subscribers::TakeNats(Socket& socket, std::string_view bytes) {
+std::string_view Subscribers::TakeNats(SubscriberSocket& socket, std::string_view bytes) {
   for (size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos;) {
     size_t next = end + 1;
     if (bytes.starts_with("MSG ")) {
@@ -143,9 +144,9 @@ std::string_view Subscribers::TakeNats(Socket& socket, std::string_view bytes) {
   return bytes;
 }
 
-void Subscribers::Check(Socket& socket, std::string_view message) {
+void Subscribers::Check(SubscriberSocket& socket, std::string_view message) {
   ++delivered_;
-  if (workload_.source == Source::kPresence || workload_.source == Source::kCalls) return;
+  if (workload_.source == EventSource::kPresence || workload_.source == EventSource::kCalls) return;
   // Every message of a run has the same layout.
   if (stamp_offset_ == 0) {
     stamp_offset_ = message.find(Workload::kStampKey) + Workload::kStampKey.size();
@@ -159,8 +160,8 @@ void Subscribers::Check(Socket& socket, std::string_view message) {
   throw std::runtime_error(fmt::format("lost or reordered before {}", message.substr(0, 140)));
 }
 
-uint32_t Subscribers::TakeExpected(Socket& socket, std::string_view message) const {
-  if (workload_.source == Source::kMembers) {
+uint32_t Subscribers::TakeExpected(SubscriberSocket& socket, std::string_view message) const {
+  if (workload_.source == EventSource::kMembers) {
     const uint32_t member =
         (message[stamp_offset_] - 'a') + 16 * (message[stamp_offset_ + 1] - 'a');
     return socket.rounds.at(member)++ * Workload::kMaxMembers + member;

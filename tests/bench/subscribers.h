@@ -36,7 +36,7 @@ class Subscribers {
   uint64_t gaps() const { return gaps_; }
 
  private:
-  struct Socket {
+  struct SubscriberSocket {
     Tcp tcp;
     std::vector<uint32_t> topics;
     // The next event is for `topics[place]`, in the round of events that begins with `first`.
@@ -46,23 +46,23 @@ class Subscribers {
     std::string partial_frame;
     std::string partial_nats;  // NATS's messages do not line up with its frames.
 
-    Socket(const std::string& address, std::vector<uint32_t> held)
+    SubscriberSocket(const std::string& address, std::vector<uint32_t> held)
         : tcp(address), topics(std::move(held)) {}
   };
 
   // For each of the sockets from `first` up to `end`.
   std::vector<std::string> Credentials(uint32_t first, uint32_t end) const;
   void SignIn(uint32_t first, uint32_t end) const;
-  void Read(Socket& socket);
+  void Read(SubscriberSocket& socket);
   // These return what is left of `bytes` after the last whole frame or message.
-  std::string_view TakeFrames(Socket& socket, std::string_view bytes);
-  std::string_view TakeNats(Socket& socket, std::string_view bytes);
-  void Check(Socket& socket, std::string_view message);
-  uint32_t TakeExpected(Socket& socket, std::string_view message) const;
+  std::string_view TakeFrames(SubscriberSocket& socket, std::string_view bytes);
+  std::string_view TakeNats(SubscriberSocket& socket, std::string_view bytes);
+  void Check(SubscriberSocket& socket, std::string_view message);
+  uint32_t TakeExpected(SubscriberSocket& socket, std::string_view message) const;
 
   const Workload& workload_;
   int epoll_;
-  std::deque<Socket> sockets_;
+  std::deque<SubscriberSocket> sockets_;
   std::vector<char> buffer_;
   size_t stamp_offset_ = 0;
   uint64_t delivered_ = 0;

@@ -6,8 +6,8 @@
 #include <stdexcept>
 
 #include "belfry/v1/bus.pb.h"
-#include "common/rpc/grpc_client.h"
 #include "common/protocol/link_terms.h"
+#include "common/rpc/grpc_client.h"
 #include "google/protobuf/empty.pb.h"
 
 namespace belfry::bench {

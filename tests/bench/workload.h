@@ -11,9 +11,9 @@
 
 namespace belfry::bench {
 
-enum class Peer : uint8_t { kBelfry, kBun, kNats };
+enum class SystemUnderTest : uint8_t { kBelfry, kBun, kNats };
 
-enum class Source : uint8_t {
+enum class EventSource : uint8_t {
   kBackend,   // Event n goes to topic n modulo `topics`.
   kCalls,     // The same, by calls that are under way at once and so have no order.
   kMembers,   // Each socket publishes to the others that hold its topic.
@@ -22,7 +22,7 @@ enum class Source : uint8_t {
 
 // What is sent, and who must get it.
 struct Workload {
-  Peer peer;
+  SystemUnderTest peer;
   std::string subscribe_at;  // host:port
   std::string publish_at;
   std::string api_key;
@@ -32,7 +32,7 @@ struct Workload {
   uint32_t sockets_per_topic;
   uint32_t topics_per_socket;  // It divides `topics`.
   size_t body_bytes;
-  Source source;
+  EventSource source;
   bool binary;
   bool like_browsers;  // Sockets take a ticket, and understand gaps.
 
@@ -57,9 +57,9 @@ struct Workload {
   std::vector<std::vector<uint32_t>> Holdings() const;
 
   std::string TopicName(uint32_t index) const {
-    const std::string_view kind = source == Source::kMembers    ? "chat"
-                                  : source == Source::kPresence ? "room"
-                                                                : "job";
+    const std::string_view kind = source == EventSource::kMembers    ? "chat"
+                                  : source == EventSource::kPresence ? "room"
+                                                                     : "job";
     return fmt::format("{}:{}{:06}", kind, name, index % topics);
   }
 
@@ -96,7 +96,7 @@ struct Workload {
   // What a member sends. Bun passes it on as it is, so it looks like what Belfry would make of it.
   std::string MemberMessage(uint32_t socket, uint32_t round) const {
     const uint32_t number = round * kMaxMembers + socket / topics;
-    if (peer == Peer::kBelfry) {
+    if (peer == SystemUnderTest::kBelfry) {
       return Envelope("rt.publish", TopicName(socket), "client-say", number,
                       R"(,"exclude_self":true)");
     }

@@ -6,12 +6,13 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_split.h"
+#include "belfry/v1/inbox.pb.h"
 #include "common/base/clock.h"
 #include "common/base/json.h"
 #include "gateway/auth/dpop.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/token_rules.h"
-#include "gateway/http/list_query.h"
+#include "gateway/http/request_fields.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace belfry::fuzz {
@@ -68,13 +69,12 @@ void Query(std::string_view input) {
   const std::string target = "/api/notifications?" + std::string(input);
   const auto url = boost::urls::parse_origin_form(target);
   if (!url) return;
-  const absl::StatusOr<v1::ListRequest> request = ParseListQuery(*url);
-  if (!request.ok()) {
-    return Require(
-        absl::IsInvalidArgument(request.status()) && IsUtf8(Std(request.status().message())),
-        "a refusal can be sent");
+  v1::ListRequest request;
+  if (const absl::Status status = FillRequest({}, *url, /*body=*/"", request); !status.ok()) {
+    return Require(absl::IsInvalidArgument(status) && IsUtf8(Std(status.message())),
+                   "a refusal can be sent");
   }
-  for (const google::protobuf::Timestamp& time : {request->before(), request->after()}) {
+  for (const google::protobuf::Timestamp& time : {request.before(), request.after()}) {
     Require(time.nanos() >= 0 && time.nanos() < 1'000'000'000, "a time is well formed");
     Require(ToTimestamp(FromTimestamp(time)).seconds() == time.seconds(), "a time is in range");
   }

@@ -1,7 +1,7 @@
 #include "tests/fuzz/rig.h"
 
 #include "common/base/json.h"
-#include "gateway/session/json_grammar.h"
+#include "gateway/jsonrpc/json_grammar.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace belfry::fuzz {
@@ -15,10 +15,10 @@ bool IsJsonFrame(std::string_view text) {
 
 }  // namespace
 
-class Rig::Socket final : public Recipient {
+class Rig::FuzzSocket final : public Recipient {
  public:
-  Socket(Rig& rig, uint64_t number, const v1::Principal& who)
-      : Recipient(/*guest=*/false),
+  FuzzSocket(Rig& rig, uint64_t number, const v1::Principal& who)
+      : Recipient(rig.encoder_, /*guest=*/false),
         rig_(rig),
         session(rig.host_, *this, number, who, /*gaps=*/number == 1, rig.time_.now()) {}
 
@@ -56,7 +56,7 @@ Rig::Rig() : bus_({.rules = {Rules(), 200}, .limits = {4, 6}}, authorizer_, time
     who.set_user(user);
     who.set_admin(sockets_.empty());
     who.mutable_expires_at()->set_seconds(100);
-    sockets_.push_back(std::make_unique<Socket>(*this, sockets_.size() + 1, who));
+    sockets_.push_back(std::make_unique<FuzzSocket>(*this, sockets_.size() + 1, who));
   }
   Link();
   Settle();
@@ -107,7 +107,7 @@ void Rig::Route(const v1::Down& item) {
 }
 
 void Rig::Act(char action) {
-  Socket& first = *sockets_.front();
+  FuzzSocket& first = *sockets_.front();
   const bool asked = !authorizer_.calls.empty();
   if (action == 'y' && asked) authorizer_.Answer(Permission::Lasting(true, true));
   if (action == 'n' && asked) authorizer_.Answer(Permission::Lasting(false, false));

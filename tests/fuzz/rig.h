@@ -6,6 +6,7 @@
 
 #include "broker/wiring/bus.h"
 #include "gateway/session/session.h"
+#include "gateway/websocket/frames.h"
 #include "tests/support/fake_scheduler.h"
 
 namespace belfry::fuzz {
@@ -28,7 +29,7 @@ class Rig {
   void Act(char action);
 
  private:
-  class Socket;
+  class FuzzSocket;
 
   void Route(const v1::Down& item);
   void Link();
@@ -38,12 +39,13 @@ class Rig {
   FakeScheduler time_;
   SlowAuthorizer authorizer_;
   Bus bus_;
+  WebSocketEncoder encoder_;
   SessionHost host_{{.boot_id = 1,
                      .mailbox_bytes = 1 << 16,
                      .requests_per_second = 20,
                      .publish_bytes_per_second = 1000}};
   v1::GatewayHello hello_;
-  std::vector<std::unique_ptr<Socket>> sockets_;
+  std::vector<std::unique_ptr<FuzzSocket>> sockets_;
   bool forged_ = false;  // So the two ends need not agree.
 };
 

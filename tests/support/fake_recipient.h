@@ -1,17 +1,26 @@
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "gateway/fanout/fanout.h"
+#include "gateway/fanout/recipient.h"
+#include "gateway/websocket/frames.h"
 
 namespace belfry {
 
-// Keeps the payloads of the frames that it is given.
+// Returns the encoder that fake recipients share unless a test gives them another.
+inline FrameEncoder& SharedWebSocketEncoder() {
+  static WebSocketEncoder encoder;
+  return encoder;
+}
+
+// Keeps the payloads of the WebSocket frames that it is given.
 class FakeRecipient final : public Recipient {
  public:
-  FakeRecipient() : Recipient(/*guest=*/false) {}
+  FakeRecipient() : Recipient(SharedWebSocketEncoder(), /*guest=*/false) {}
+  FakeRecipient(FrameEncoder& encoder, bool guest) : Recipient(encoder, guest) {}
 
   bool Admit(size_t) override { return has_room; }
 

@@ -22,7 +22,7 @@ const events = {
 const outputs = {
   "specs/asyncapi.json": `${JSON.stringify(asyncApi(version, events), null, 2)}\n`,
   "specs/openapi.json": `${JSON.stringify(openApi(version, kinds), null, 2)}\n`,
-  "src/catalogue.js": clientTypes({ Events: events, Payloads: kinds }),
+  "src/client/catalogue.js": clientTypes({ Events: events, Payloads: kinds }),
 };
 for (const [path, text] of Object.entries(outputs)) {
   if (!process.argv.includes("--check")) {

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { backoff } from "../../../gateway/web/src/timing.js";
+import { backoff } from "../../../gateway/web/src/client/timing.js";
 import { newFolder } from "../../support/access.js";
 import { Authorizer } from "../../support/authorizer.js";
 import { arrival, collect, listen, newBus } from "../../support/bus-client.js";

@@ -62,6 +62,54 @@ TEST(Fanout, AgreesWithSendingEachFrameAtOnce) {
   }
 }
 
+// A second protocol, whose frames hold only the body.
+struct BodyEncoder final : FrameEncoder {
+  void AppendEvent(std::string& out, const v1::Publication& publication,
+                   std::string_view) override {
+    ++events;
+    AppendFrame(out, Opcode::kText, {publication.body()});
+  }
+  void AppendMessage(std::string& out, std::string_view message) override {
+    AppendFrame(out, Opcode::kText, {"message ", message});
+  }
+
+  int events = 0;
+};
+
+TEST(Fanout, EachProtocolEncodesAPublicationOnce) {
+  Fanout fanout(8192);
+  BodyEncoder encoder;
+  FakeRecipient socket;
+  FakeRecipient first(encoder, /*guest=*/false);
+  FakeRecipient second(encoder, /*guest=*/false);
+  for (FakeRecipient* each : {&socket, &first, &second}) fanout.Join(*each, "a");
+  v1::Receipt receipt;
+  fanout.Publish(Event("1"), "a", nullptr, &receipt);
+  fanout.Send(first, "x");
+  fanout.Publish(Event("2"), "a", &second);
+  fanout.Flush();
+  EXPECT_THAT(socket.payloads, ElementsAre(Frame("a", "1"), Frame("a", "2")));
+  EXPECT_THAT(first.payloads, ElementsAre("1", "message x", "2"));
+  EXPECT_THAT(second.payloads, ElementsAre("1"));
+  EXPECT_EQ(encoder.events, 2);
+  EXPECT_EQ(receipt.sent(), 3);
+}
+
+TEST(Fanout, GuestGetsNoPresenceEvent) {
+  Fanout fanout(8192);
+  FakeRecipient guest(SharedWebSocketEncoder(), /*guest=*/true);
+  FakeRecipient user;
+  for (FakeRecipient* each : {&guest, &user}) fanout.Join(*each, "a");
+  v1::Publication presence = Event("1");
+  presence.set_presence(true);
+  fanout.Publish(presence, "a", nullptr);
+  fanout.Publish(Event("2"), "a", nullptr);
+  fanout.Flush();
+  EXPECT_THAT(user.payloads, ElementsAre(Frame("a", "1"), Frame("a", "2")));
+  EXPECT_THAT(guest.payloads, ElementsAre(Frame("a", "2")));
+  EXPECT_THAT(fanout.HoldersOf("a", /*with_guests=*/false), ElementsAre(&user));
+}
+
 TEST(Fanout, TurnIsOneWriteOfAtMostAQuarterMailbox) {
   constexpr size_t kMailbox = 64 << 10;
   Fanout fanout(kMailbox);

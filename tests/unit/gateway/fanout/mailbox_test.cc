@@ -8,7 +8,7 @@
 namespace belfry {
 namespace {
 
-struct Kernel final : Mailbox::Sink {
+struct Kernel final : Mailbox::ByteSink {
   size_t Send(std::span<const std::string_view> pieces) override {
     const size_t before = room;
     for (const std::string_view piece : pieces) {

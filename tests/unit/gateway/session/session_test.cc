@@ -24,9 +24,9 @@ std::string Request(int id, std::string_view method, std::string_view topic) {
 auto Gap(const std::string& topic) { return AllOf(HasSubstr("rt.gap"), HasSubstr(topic)); }
 
 // One session, with the test as its client, its broker and its clock.
-class Rig {
+class SessionRig {
  public:
-  explicit Rig(bool gaps)
+  explicit SessionRig(bool gaps)
       : session(host_, socket_, 7,
                 FromText<v1::Principal>("user: 'ada' expires_at { seconds: 900 }"), gaps, At(0s)) {
     host_.linked = true;
@@ -85,7 +85,7 @@ class Rig {
 };
 
 TEST(Session, EventsLieBetweenTheTwoReplies) {
-  Rig rig(false);
+  SessionRig rig(false);
   rig.Client(Request(1, "subscribe", "job:a"));
   rig.Client(Request(2, "unsubscribe", "job:a"));
   rig.Publish("job:a");
@@ -98,7 +98,7 @@ TEST(Session, EventsLieBetweenTheTwoReplies) {
 }
 
 TEST(Session, LateAnswerToATimedOutSubscribeIsUndone) {
-  Rig rig(true);
+  SessionRig rig(true);
   rig.Client(Request(1, "subscribe", "job:a"));
   rig.Items();
   rig.Pass(5s);
@@ -110,7 +110,7 @@ TEST(Session, LateAnswerToATimedOutSubscribeIsUndone) {
 }
 
 TEST(Session, LateAnswerDoesNotUndoARetry) {
-  Rig rig(true);
+  SessionRig rig(true);
   rig.Client(Request(1, "subscribe", "job:a"));
   rig.Pass(5s);
   rig.Client(Request(2, "subscribe", "job:a"));
@@ -124,7 +124,7 @@ TEST(Session, LateAnswerDoesNotUndoARetry) {
 }
 
 TEST(Session, SocketWithoutGapsIsClosedInsteadOfUnavailable) {
-  Rig rig(false);
+  SessionRig rig(false);
   rig.Client(Request(1, "subscribe", "job:a"));
   rig.Result(1, "job:a", "refusal: REFUSAL_UNAVAILABLE held: false");
   EXPECT_EQ(rig.session.ended(), CloseReason::kBrokerUnavailable);
@@ -132,7 +132,7 @@ TEST(Session, SocketWithoutGapsIsClosedInsteadOfUnavailable) {
 }
 
 TEST(Session, SocketWithoutGapsGetsNothingMoreOnceTheLinkIsLost) {
-  Rig rig(false);
+  SessionRig rig(false);
   rig.Subscribe("job:a");
   rig.LoseLink();
   rig.Relink();
@@ -143,8 +143,8 @@ TEST(Session, SocketWithoutGapsGetsNothingMoreOnceTheLinkIsLost) {
   EXPECT_EQ(rig.session.ended(), CloseReason::kBrokerLost);
 }
 
-TEST(Session, ReplayEndsInAGapForEachTopic) {
-  Rig rig(true);
+TEST(Session, RestoreEndsInAGapForEachTopic) {
+  SessionRig rig(true);
   rig.Subscribe("job:a");
   rig.LoseLink();
   rig.Relink();
@@ -159,8 +159,8 @@ TEST(Session, ReplayEndsInAGapForEachTopic) {
   EXPECT_EQ(rig.session.ended(), std::nullopt);
 }
 
-TEST(Session, ReplayIsRetriedUntilTheGateAnswers) {
-  Rig rig(true);
+TEST(Session, RestoreIsRetriedUntilTheGateAnswers) {
+  SessionRig rig(true);
   rig.Subscribe("job:a");
   rig.LoseLink();
   rig.Relink();
@@ -178,7 +178,7 @@ TEST(Session, ReplayIsRetriedUntilTheGateAnswers) {
 }
 
 TEST(Session, UnsubscribeNeedsNoBroker) {
-  Rig rig(true);
+  SessionRig rig(true);
   rig.Subscribe("job:a");
   rig.LoseLink();
   rig.Client(Request(1, "unsubscribe", "job:a"));
@@ -188,7 +188,7 @@ TEST(Session, UnsubscribeNeedsNoBroker) {
 }
 
 TEST(Session, SixtySecondsWithoutABrokerCloseEverySocket) {
-  Rig rig(true);
+  SessionRig rig(true);
   rig.LoseLink();
   rig.Pass(30s);
   rig.Relink();
