@@ -87,7 +87,7 @@ test("a socket is refreshed before its token expires, on a wrong clock too", asy
     claims: () => ({ exp: seconds() + 3 }),
     prepare: (blank) => blank.clock.install({ time: Date.now() - 3_600_000 }),
   });
-  await sleep(5000);
+  await sleep(5000); // The gateway ends the first token by its own clock.
   await expectDelivery(cluster, page);
   await becomes(page, () => [seen.state, seen.error], [["connected"], []]);
 });
@@ -137,11 +137,12 @@ test("a socket that died during sleep is noticed", async (t) => {
 });
 
 test("a socket that a backend removed does not come back by itself", async (t) => {
-  const { cluster, page } = await listening(t);
+  const { cluster, page } = await listening(t, withClock);
   await cluster.backend.call("Disconnect", { user: "ada" });
   await becomes(page, () => bus.state, "removed");
   await setVisibility(page, "visible");
-  await sleep(700);
+  await page.clock.runFor(60_000);
+  assert.deepEqual(await page.evaluate(() => seen.state), ["connected", "removed"]);
   await cluster.expectStats({ connections: 0 }, 0);
   await page.evaluate(() => bus.reconnect());
   await becomes(page, () => seen.reconnect.length, 1);

@@ -15,6 +15,7 @@ import { Status } from "../../support/backend.js";
 import { request } from "../../support/client.js";
 import { Cluster } from "../../support/cluster.js";
 import { NAMESPACES } from "../../support/files.js";
+import { eventually } from "../../support/process.js";
 import { range } from "../../support/traffic.js";
 
 const fail = () => Promise.reject(new Error());
@@ -170,7 +171,10 @@ test("while the gate cannot be asked nothing is delivered, until a gap or a revo
   );
   await expectEvicted(cluster, ada, voided);
 
-  await sleep(1500);
+  // The second retry shows that the broker has dealt with the failure of the first.
+  const asked = authorizer.batches.length;
+  await eventually(() => authorizer.batches.length >= asked + 2, "two retries");
+  await ada.sync();
   assert.deepEqual(ada.pushed("rt.gap"), []);
   authorizer.rights.delete(`ada ${lost}`);
   authorizer.hook = work;

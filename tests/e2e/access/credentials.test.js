@@ -81,7 +81,7 @@ test("behind a proxy, a proof names PUBLIC_URL and works once across gateways", 
     assert.deepEqual(await everywhere(used), [200, 401]);
   }
   await cluster.broker.kill();
-  await sleep(1000);
+  await sleep(1000); // The next broker starts in a later second than the proof's iat.
   await cluster.startBroker();
   for (const gateway of cluster.gateways) await expectMetric(gateway, "belfry_gateway_linked", 1);
   assert.deepEqual(await everywhere(used), [401, 401]);
@@ -163,7 +163,7 @@ test("rt.refresh extends a socket, and its role follows the new ticket", async (
     expires_at: "2096-10-02T07:06:40.000000Z",
   });
   await expectEvicted(cluster, ada, "job:a", "role_lost");
-  await sleep(1100);
+  await sleep(1100); // Until the first ticket has expired.
   for (const topic of ["server:status", "job:kept"]) await expectUndisturbed(cluster, ada, topic);
 
   // The new role is also what the gateway replays.

@@ -63,8 +63,8 @@ test("a flood of refusals fills no log, and hides no eviction", async (t) => {
   await Promise.all(range(3000, () => client.ask("rt.subscribe", { topic: 'x\nforged "line"' })));
   await access.put({ resource: folder });
   await cluster.broker.logged(/audit evicted/);
+  await cluster.broker.logged(/lines are being skipped/);
   assert.ok(cluster.broker.log.split("\n").length < 400);
-  assert.match(cluster.broker.log, /lines are being skipped/);
   assert.doesNotMatch(cluster.broker.log, /^forged/m);
 });
 

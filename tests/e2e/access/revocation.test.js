@@ -87,7 +87,7 @@ test("a grant ends on time, unless it has been extended", async (t) => {
   assert.ok(last < end + 20 && last > end - 400, `${last - end} ms`);
   await expectUndisturbed(cluster, clients.extended, leaf);
   await expectUndisturbed(cluster, clients.joined, leaf);
-  assert.match(cluster.broker.log, /audit evicted user="brief" .* reason="grant_expired"/);
+  await cluster.broker.logged(/audit evicted user="brief" .* reason="grant_expired"/);
 });
 
 test("write access comes and goes under a live subscription", async (t) => {

@@ -55,5 +55,6 @@ test("1,000 connections, ended every way, leave nothing behind", async (t) => {
     () => files() <= filesAtStart,
     () => `${files()} open files to fall`,
   );
+  await cluster.stop(); // Only then is the log complete.
   assert.doesNotMatch(cluster.gateway.log, /lost the link/);
 });

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Cluster } from "../../support/cluster.js";
 import { NAMESPACES } from "../../support/files.js";
 import { eventually } from "../../support/process.js";
@@ -114,7 +113,9 @@ test("a restart ends in a gap and the right list, and a later gateway causes one
 
   late.signal("SIGCONT");
   await eventually(() => second.every((client) => gaps(client).length > 0), "the later gaps");
-  await sleep(400);
+  await eventually(() => first.every((client) => gaps(client).length > 1), "the second gaps");
+  await eventually(() => watcher.messages.length > 0, "the watcher's gap");
+  await Promise.all([...first, ...second].map((client) => client.sync()));
   for (const client of [first[0], second[0]]) {
     assert.equal((await client.call("rt.members", { topic })).count, 79);
   }

@@ -58,6 +58,12 @@ async function withstand(fleet, { gateway, publisher, revoker }, fault) {
   return { ada, revokeTime };
 }
 
+/** Waits until a source that is at work has had 150 more events acknowledged. */
+function sendsMore(source) {
+  const before = source.sent;
+  return eventually(() => source.sent > before + 150, "more events to be published");
+}
+
 const roles = ({ brokers: [publisher, revoker, { gateway }] }) => ({ publisher, revoker, gateway });
 
 for (const signal of ["SIGKILL", "SIGSTOP"]) {
@@ -82,10 +88,10 @@ for (const signal of ["SIGKILL", "SIGSTOP"]) {
 
 test("a frozen broker that keeps its gateway delivers nothing that is revoked", async (t) => {
   const fleet = await Fleet.start(t, postgres);
-  await withstand(fleet, roles(fleet), async ({ revoke }) => {
+  await withstand(fleet, roles(fleet), async ({ revoke, source }) => {
     fleet.brokers[2].signal("SIGSTOP");
     await revoke();
-    await sleep(200);
+    await sendsMore(source);
     fleet.brokers[2].signal("SIGCONT");
   });
 });
@@ -112,7 +118,7 @@ test("a broker that wakes without its lease delivers nothing from before", async
   sleeper.signal("SIGSTOP");
   await access.revoke(folder, "user:eve");
   const late = range(20, () => sleeper.backend.publish(folder, "after").catch(() => {}));
-  await sleep(100);
+  await sleep(100); // A frozen broker cannot say that the calls have reached its socket.
   sleeper.signal("SIGCONT");
   await Promise.all(late);
   // It ends the link too, unless it has heard its peer by the time that it finds its lease gone.
@@ -177,7 +183,8 @@ test("losing one node of three in a NATS cluster", async (t) => {
   const settings = { NATS_URL: nodes.map(({ url }) => url).join(",") };
   const fleet = await Fleet.start(t, postgres, { nats: nodes[0], settings });
   await withstand(fleet, roles(fleet), async ({ revoke }) => {
-    const used = nodes.find(({ address }) => fleet.brokers[2].log.includes(address));
+    const isUsed = ({ address }) => fleet.brokers[2].log.includes(address);
+    const used = await eventually(() => nodes.find(isUsed), "the broker to name its node");
     await used.server.kill();
     await revoke();
   });
@@ -187,12 +194,16 @@ test("a broker without the database suspends its resource topics, and no others"
   const fleet = await Fleet.start(t, postgres, { relays: true });
   const [a, , c] = fleet.brokers;
   const client = await fleet.connect({ gateway: c.gateway, gaps: true, topics: ["news:a"] });
-  await withstand(fleet, roles(fleet), async ({ revoke, ada }) => {
+  const witness = await fleet.connect({ gateway: c.gateway, gaps: true, topics: ["news:b"] });
+  await withstand(fleet, roles(fleet), async ({ revoke, ada, source }) => {
     c.databasePath.cut();
     await revoke();
     await ada.sync();
     const heard = ada.events.length;
-    await sleep(200);
+    await sendsMore(source);
+    await a.backend.publish("news:b");
+    await witness.awaitEvents(1);
+    await ada.sync();
     assert.equal(ada.events.length, heard);
     // It cannot read of a new broker, so its peers introduce them.
     const newcomer = await fleet.join();
@@ -227,7 +238,7 @@ test("a lost last message becomes a gap, for guests and watchers too", async (t)
   b.natsPath.cut();
   await b.logged(/lost the connection to NATS/);
   await a.backend.publish("lobby:a");
-  await sleep(50);
+  await sleep(50); // Any later message from `a` would give the loss away, so none can be a barrier.
   b.natsPath.mend();
   const gap = { topic: "lobby:a", reason: "broker_unavailable" };
   assert.deepEqual(
@@ -335,7 +346,8 @@ test("gateways and the SQL functions leave a broker that has no NATS", async (t)
   const apart = async () =>
     (await fleet.database.sql("SELECT FROM belfry.lease WHERE apart")).length;
   await eventually(apart, "the lease to say so");
-  await sleep(500);
+  // A removal returns once every broker has read the database again, and so knows who leads.
+  await other.backend.call("Disconnect", { user: "nobody" });
   const client = await fleet.connect({ gaps: true, topics: ["news:a"] });
   await fleet.database.sql("SELECT belfry.publish('news:a', 'e')");
   await client.awaitEvents(1);
@@ -356,7 +368,8 @@ test("a lone broker that was out of everybody's sight announces a gap", async (t
   const client = await fleet.connect({ gaps: true, topics: ["news:a"] });
   a.databasePath.cut();
   await a.logged(/the lease has run out/);
-  await sleep(400);
+  const held = () => fleet.database.sql("SELECT FROM belfry.lease WHERE expires_at >= now()");
+  await eventually(async () => (await held()).length === 0, "the lease to end in the database");
   const visitor = await fleet.join();
   await visitor.backend.publish("news:a", { n: 0 });
   await visitor.kill("SIGTERM");

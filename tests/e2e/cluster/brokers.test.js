@@ -248,7 +248,7 @@ test("a backlog from another broker delays a room's first member, and causes no 
   await new Source(a.backend, ["news:a"], 20_000).send(90);
   await expectMetric(b, "belfry_broker_publishers_held", 1);
   const subscribed = client.subscribe("room:a");
-  await sleep(1000);
+  await sleep(1000); // Longer than a subscribe waits for a silent broker.
   clearInterval(beat);
   link.cancel();
   await subscribed;

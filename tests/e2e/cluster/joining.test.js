@@ -83,7 +83,7 @@ test("TLS to NATS checks the authority and the name, and can show a certificate"
 test("a broker starts while NATS is down, and joins when it is up", async (t) => {
   const nats = new Nats();
   const fleet = await Fleet.start(t, postgres, { size: 2, nats });
-  assert.match(fleet.brokers[0].log, /cannot connect to NATS/);
+  await fleet.brokers[0].logged(/cannot connect to NATS/);
   const client = await fleet.connect({
     gateway: fleet.gateways[1],
     gaps: true,
@@ -111,7 +111,7 @@ test("brokers that do not match wait for each other, and say why", async (t) => 
   // One that only waits takes nobody's place.
   fleet.brokers[1].signal("SIGSTOP");
   await fleet.brokers[0].logged(/is gone/);
-  await sleep(500);
+  await sleep(500); // Time for the one that waits to take the lease, if it could.
   fleet.brokers[1].signal("SIGCONT");
   await fleet.brokers[1].logged(/the lease is back/);
 
@@ -142,7 +142,7 @@ test("a broker that comes and goes cleanly costs the others' sockets nothing", a
   assert.equal(await visitor.kill("SIGTERM"), 0);
   await reader.reaches(2000);
   await assertRefused({ ...fleet.settings, NATS_URL: `nats://${fleet.nats.address}` }, /NATS_URL/);
-  await sleep(3500);
+  await sleep(3500); // Longer than it takes to miss a peer.
   await reader.client.sync();
   assert.deepEqual([reader.skips, reader.client.closure], [0, undefined]);
   assert.doesNotMatch(fleet.brokers[0].log, /is gone|lost touch/);
@@ -168,7 +168,8 @@ test("gateways spread over brokers, and again after a rollout", async (t) => {
   }
   for (const old of [...fleet.brokers]) {
     await old.kill("SIGTERM");
-    await sleep(500);
+    const left = () => fleet.gateways.every((gateway) => fleet.brokerOf(gateway) !== old);
+    await eventually(left, "its gateways to link to the other broker");
     await fleet.join({ LISTEN: old.address });
   }
   await even();

@@ -62,7 +62,7 @@ test("of brokers that start together one serves, and the rest say why they wait"
   const second = await eventually(() => next(waiting), "a clean exit to free the lease", 3000);
   await second.broker.kill();
   const third = waiting.find((cluster) => cluster !== second);
-  await sleep(2500);
+  await sleep(2500); // Half of the lease.
   assert.equal(await ready(third), false);
   await eventually(() => ready(third), "the lease to run out");
 });
@@ -119,7 +119,7 @@ test("within its lease the bus outlasts the database, and what needs that says s
   await assert.rejects(tab.subscribe(topic), { message: "unavailable" });
   await ada.call("rt.refresh", await cluster.backend.call("MintTicket", { user: "ada" }));
   const late = await startUnready(t, own.url("postgres"));
-  await sleep(5500);
+  await sleep(5500); // Longer than the default lease.
   await expectUndisturbed(cluster, ada, topic);
   assert.deepEqual(await Promise.all([cluster, late].map(ready)), [true, false]);
 

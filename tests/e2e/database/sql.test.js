@@ -27,7 +27,8 @@ const both = (n) =>
 const published = (client) => client.events.filter(({ topic }) => topic === "job:a");
 
 test("a commit is delivered as it was written, and a rollback is not", async (t) => {
-  const { ada, sql, inbox } = await start(t);
+  const { cluster, ada, sql, inbox } = await start(t);
+  const bob = await cluster.connect({ user: "bob", topics: ["job:b"] });
   await sql.query(`BEGIN; ${both(0)}; ROLLBACK`);
   await sql.query(`BEGIN; SAVEPOINT s; ${both(1)}; ROLLBACK TO s`);
   const body = '{"b": 1.0, "a":1e400,"z":"\\u0000"}';
@@ -35,7 +36,10 @@ test("a commit is delivered as it was written, and a rollback is not", async (t)
   await sql.query(
     "SELECT belfry.notify('ada', 'k', '{\"n\": 2, \"big\": 12345678901234567890123}')",
   );
-  await sleep(150);
+  // Once later rows have gone out, the broker has passed over those that are not committed.
+  await cluster.database.sql("SELECT belfry.publish('job:b', 'e'), belfry.notify('bob', 'k')");
+  await bob.awaitEvents(2);
+  await ada.sync();
   assert.deepEqual(ada.events, []);
   await sql.query("COMMIT");
   await ada.awaitEvents(2);

@@ -53,7 +53,8 @@ test("a reader that follows after= sees every row of many writers once", async (
     () => access.grant(folder, "group:team", { role: String(sent++) }),
   ];
   const inSql = () => application.query("SELECT belfry.notify('ada', 'test', $1)", [{ n: sent++ }]);
-  await during(() => sleep(2500), [follow, inSql, ...writers, ...writers, ...writers]);
+  const enough = () => sleep(2500).then(() => eventually(() => sent > 500, "500 rows"));
+  await during(enough, [follow, inSql, ...writers, ...writers, ...writers]);
   await eventually(() => follow().then(() => seen.length >= sent), "every row");
   assert.ok(sent > 500);
   assert.deepEqual(

@@ -109,8 +109,9 @@ test("a user's large pages wait at the gateway, and not in front of another's li
   // The broker would answer every call that it had been given, though nobody is left to read them.
   cluster.gateway.signal("SIGSTOP");
   await locker.query("COMMIT");
-  await sleep(1000);
   const calls = 'belfry_broker_calls_total{code="OK",method="belfry.v1.Link.CallInbox"}';
+  await expectMetric(cluster.broker, calls, (count) => count >= 0);
+  await sleep(1000); // Time for any further calls to be answered.
   assert.ok((await metric(cluster.broker, calls)) <= 2);
   cluster.gateway.signal("SIGCONT");
   assert.deepEqual((await inbox.list()).items, []);

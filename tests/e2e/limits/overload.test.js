@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { hears } from "../../support/access.js";
 import { event } from "../../support/backend.js";
 import { Cluster, token } from "../../support/cluster.js";
@@ -117,6 +116,5 @@ test("one user's HTTP requests are limited, and nobody else's", async (t) => {
   assert.equal((await refused[0].json()).error, "rate_limited");
   assert.equal((await post("bob")).status, 200);
   await cluster.connect();
-  await sleep(1000);
-  assert.equal((await post("ada")).status, 200);
+  await eventually(async () => (await post("ada")).status === 200, "the limit to lift", 1000);
 });

@@ -143,7 +143,7 @@ test("a frozen gateway holds nobody up, costs bounded memory, and recovers with 
   for (let i = 0; i < 150; i++) await source.send(100);
   await healthy.reaches(source.sent);
   assert.equal(healthy.skips, 0);
-  assert.match(cluster.broker.log, /unlinked: its queue is full/);
+  await cluster.broker.logged(/unlinked: its queue is full/);
   await cluster.expectStats({ gateways: 1, connections: 1 });
   assertPeakBelow(cluster.broker, 200);
 

@@ -70,7 +70,8 @@ test("a gateway exits once no socket or request is left, or at a second signal",
   await eventually(() => clients.some(({ closure }) => closure), "the first close");
   await assert.rejects(cluster.connect());
   for (const { ws } of clients) ws.terminate();
-  await sleep(200);
+  await cluster.expectStats({ connections: 0 });
+  await sleep(200); // Time for the gateway to exit, if it overlooked the request.
   await release();
   assert.deepEqual([await result, await exit], [1, 0]);
 
@@ -161,12 +162,17 @@ test("whatever a stopping broker does not serve ends as UNAVAILABLE", ALONE, asy
     (stream) => new Promise((resolve) => stream.on("error", ({ code }) => resolve(code))),
   );
   const codes = new Set();
+  let served = 0;
   const caller = async () => {
-    while (!cluster.broker.ended)
-      await backend.publish("job:a").catch(({ code }) => codes.add(code) && sleep(1));
+    while (!cluster.broker.ended) {
+      await backend.publish("job:a").then(
+        () => served++,
+        ({ code }) => codes.add(code) && sleep(1),
+      );
+    }
   };
   const callers = range(64, caller);
-  await sleep(200);
+  await eventually(() => served > 500, "the callers to be under way");
   assert.equal(await cluster.broker.kill("SIGTERM"), 0);
   await Promise.all(callers);
   assert.deepEqual(
@@ -184,11 +190,12 @@ test("a stalled gateway does not cost a working one its last events", ALONE, asy
   frozen.signal("SIGSTOP");
   for (let i = 0; i < 4; i++) await cluster.backend.call("PublishBatch", { publications });
   await client.awaitEvents(240);
-  await sleep(300);
+  await sleep(300); // The working gateway returns its credit with its next heartbeat.
   working.signal("SIGSTOP");
   await cluster.backend.call("PublishBatch", { publications });
   const exit = cluster.broker.kill("SIGTERM");
-  await sleep(200);
+  await cluster.broker.logged(/draining/);
+  await sleep(200); // Time for the broker to exit, if it overlooked the backlog.
   working.signal("SIGCONT");
   await client.awaitEvents(300);
   assert.equal(await exit, 0);

@@ -101,7 +101,7 @@ test("lines past the limit are counted, and the log says how many", LIMIT, async
 
 test("an exit waits for a slow reader, and not for one that has stopped", LIMIT, async (t) => {
   const [abandoned, late] = range(2, () => startUnread(t, "broker", { API_KEYS: "" }));
-  await sleep(500);
+  await sleep(500); // The reader is slow.
   await eventually(() => late.read().length > 0, "the error");
   assert.match(late.read().at(-1), /^belfry-broker: BELFRY_API_KEYS/);
   await eventually(() => abandoned.ended && late.ended, "both to end");
@@ -115,7 +115,7 @@ for (const [signal, exit, last] of [
   test(`lines that wait at ${signal} are written`, LIMIT, async (t) => {
     const { broker } = await unreadBroker(t);
     broker.signal(signal);
-    await sleep(200);
+    await sleep(200); // The reader is slow.
     await eventually(() => broker.read() && broker.ended, "the end");
     assert.equal(await broker.exit, exit);
     assert.match(broker.read().at(-1), last);

@@ -95,6 +95,7 @@ test("malformed requests get a status that names the cause", async (t) => {
     raw.socket.destroy();
   }
   await cluster.expectStats({ connections: 0, gateways: 1 });
+  await cluster.stop(); // Only then is the log complete.
   assert.doesNotMatch(cluster.gateway.log, /lost the link/);
 });
 

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import { request } from "../../support/client.js";
 import { Cluster } from "../../support/cluster.js";
 import { NAMESPACES } from "../../support/files.js";
@@ -266,8 +265,8 @@ test("a peer is pinged, and dropped after two silent intervals", async (t) => {
   const silent = await cluster.connect({ autoPong: false });
   await silent.closed();
   assert.ok(Date.now() - start >= 2000);
-  await sleep(1200);
-  assert.ok(pings >= 2);
+  const before = Math.max(pings, 2);
+  await eventually(() => pings > before, "a later ping", 3000);
   assert.equal(lively.closure, undefined);
   await cluster.expectStats({ connections: 1 });
 });

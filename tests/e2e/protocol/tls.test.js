@@ -161,10 +161,13 @@ test("renewed certificates are picked up, and a half-written renewal does no har
   const servers = [cluster.broker, cluster.gateway];
   const client = await cluster.connect({ ca, topics: ["job:a"] });
   copyFileSync(next.certFile, live.certFile);
-  await sleep(1100);
   for (const server of servers) {
+    // A handshake is what makes a server read its files again.
+    await eventually(async () => {
+      assert.equal(await servedName(server.address), "old");
+      return /keeping the last good certificate: BELFRY_TLS_KEY_FILE/.test(server.log);
+    }, "the mismatch to be logged");
     assert.equal(await servedName(server.address), "old");
-    await server.logged(/keeping the last good certificate: BELFRY_TLS_KEY_FILE/);
   }
   copyFileSync(next.keyFile, live.keyFile);
   for (const server of servers) {
