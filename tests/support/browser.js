@@ -15,7 +15,8 @@ import { eventually } from "./process.js";
 import { stopServer } from "./http.js";
 
 export const postgres = await Postgres.shared();
-const browser = await launchChromium();
+// The full browser builds a window for each test's page, which costs more than most tests do.
+const browser = await launchChromium("chromium-headless-shell");
 after(() => browser.close());
 
 const PAGE = `<!doctype html><html lang="en"><title>Test</title><link rel="icon" href="data:,">

@@ -1,5 +1,5 @@
 import { chromium } from "playwright-core";
 
-/** Debian's Chromium, headless. */
-export const launchChromium = () =>
-  chromium.launch({ executablePath: "/usr/bin/chromium", args: ["--no-proxy-server"] });
+/** Debian's Chromium, headless. `program` may name another of its builds. */
+export const launchChromium = (program = "chromium") =>
+  chromium.launch({ executablePath: `/usr/bin/${program}`, args: ["--no-proxy-server"] });

@@ -1,8 +1,16 @@
 // A private PostgreSQL on loopback, and databases in it.
 
 import { execFile } from "node:child_process";
-import { randomBytes } from "node:crypto";
-import { chmodSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { createHash, createHmac, pbkdf2Sync, randomBytes } from "node:crypto";
+import {
+  chmodSync,
+  existsSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
@@ -10,7 +18,11 @@ import { promisify } from "node:util";
 import pg from "pg";
 import { Process, ROOT, eventually, loopbackHost } from "./process.js";
 
-export const DATABASE_PASSWORD = `test-db-password-${randomBytes(8).toString("hex")}`;
+export const DATABASE_PASSWORD =
+  process.env.BELFRY_TEST_DATABASE_PASSWORD ?? `test-db-password-${randomBytes(8).toString("hex")}`;
+
+const SCRIPT = join(ROOT, "scripts/postgres");
+const TEMPLATES = process.env.BELFRY_TEST_POSTGRES_TEMPLATES;
 
 /** The folder of the server's programs, as in scripts/postgres. */
 export const POSTGRES_BIN = process.env.POSTGRES_BIN ?? "/usr/lib/postgresql/15/bin";
@@ -18,6 +30,48 @@ export const POSTGRES_BIN = process.env.POSTGRES_BIN ?? "/usr/lib/postgresql/15/
 const run = promisify(execFile);
 
 pg.types.setTypeParser(pg.types.builtins.INT8, Number);
+
+/**
+ * Returns variables for child processes. With them, the children's servers start from copies of one
+ * empty cluster, since initdb takes a second of CPU. The files are removed when this process exits.
+ */
+export function shareTemplates() {
+  const folder = mkdtempSync(join(tmpdir(), "belfry-templates-"));
+  chmodSync(folder, 0o755);
+  process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
+  return {
+    BELFRY_TEST_POSTGRES_TEMPLATES: folder,
+    BELFRY_TEST_DATABASE_PASSWORD: DATABASE_PASSWORD,
+  };
+}
+
+/** Copies this release's empty cluster into `folder`, as `data`. The first caller makes it. */
+async function copyTemplate(folder) {
+  const template = join(TEMPLATES, encodeURIComponent(POSTGRES_BIN));
+  if (!existsSync(template)) {
+    const fresh = mkdtempSync(join(TEMPLATES, "new-"));
+    // With -C the server prints a setting and exits, without listening.
+    await run(SCRIPT, [fresh, "127.0.0.1", "15432", "-C", "port"], {
+      env: { ...process.env, PGPASSWORD: DATABASE_PASSWORD },
+    });
+    try {
+      renameSync(fresh, template);
+    } catch (error) {
+      // Another process may have made one meanwhile.
+      if (!existsSync(template)) throw error;
+    }
+  }
+  await run("cp", ["-a", join(template, "data"), folder]);
+}
+
+/** The password as PostgreSQL stores it for SCRAM, but with one round of hashing and not 4,096. */
+function quickVerifier() {
+  const salt = randomBytes(16);
+  const salted = pbkdf2Sync(DATABASE_PASSWORD, salt, 1, 32, "sha256");
+  const key = (name) => createHmac("sha256", salted).update(name).digest();
+  const stored = createHash("sha256").update(key("Client Key")).digest("base64");
+  return `SCRAM-SHA-256$1:${salt.toString("base64")}$${stored}:${key("Server Key").toString("base64")}`;
+}
 
 export class Postgres {
   host = loopbackHost();
@@ -30,15 +84,20 @@ export class Postgres {
 
   /** `prefix` is a command that runs the server, and `flags` are the server's own. */
   constructor({ prefix = [], flags = [] } = {}) {
-    const script = join(ROOT, "scripts/postgres");
     this.#flags = flags;
-    this.#command = [...prefix, script, this.#folder, this.host, String(this.port), ...flags];
+    this.#command = [...prefix, SCRIPT, this.#folder, this.host, String(this.port), ...flags];
   }
 
-  /** One server for all the tests of a file. */
+  /**
+   * One server for all the tests of a file. It never crashes, so it need not wait for the disk, and
+   * it takes hundreds of connections, so signing in is made cheap.
+   */
   static async shared() {
-    const server = await new Postgres().start();
+    const server = await new Postgres({ flags: ["-c", "fsync=off"] }).start();
     after(() => server.remove());
+    const session = await server.connect();
+    await session.query(`ALTER ROLE belfry PASSWORD '${quickVerifier()}'`);
+    await session.end();
     return server;
   }
 
@@ -50,6 +109,7 @@ export class Postgres {
   }
 
   async start() {
+    if (TEMPLATES && !existsSync(join(this.#folder, "data"))) await copyTemplate(this.#folder);
     this.server = new Process(this.#command, { PGPASSWORD: DATABASE_PASSWORD });
     await this.server.logged(/ready to accept (read.only )?connections/, 60_000);
     return this;

@@ -18,14 +18,19 @@ export const loopbackHost = () => `127.${randomInt(1, 255)}.${randomInt(255)}.${
 
 export const installed = (program) => spawnSync(program, ["--version"]).error === undefined;
 
-/** Polls until `check` returns something true, and returns that. */
+/**
+ * Polls until `check` returns something true, and returns that. A check that takes long is made
+ * less often, to leave the machine to the programs under test.
+ */
 export async function eventually(check, what, timeout = 10_000) {
-  for (const deadline = Date.now() + timeout; ; await sleep(5)) {
+  for (const deadline = Date.now() + timeout; ;) {
+    const start = Date.now();
     const result = await check();
     if (result) return result;
     if (Date.now() > deadline) {
       throw new Error(`timed out waiting for ${typeof what === "function" ? what() : what}`);
     }
+    await sleep(Math.min(5 + 4 * (Date.now() - start), 50));
   }
 }
 

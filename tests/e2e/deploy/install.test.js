@@ -53,9 +53,13 @@ test("the .deb names each library's package, has units, and works", async (t) =>
     assert.ok(existsSync(join(root, unit.match(/file:\/\/(.*)/)[1])));
     assert.equal(run(program, "--version"), `${name} ${version}\n`);
     const found = run("ldd", program);
-    for (const [, library] of run("objdump", "-p", program).matchAll(/NEEDED +(lib.*)/g)) {
-      const path = realpathSync(found.split(`${library} => `)[1].split(" ")[0]);
-      const [owner] = run("dpkg", "-S", `*/${basename(path)}`).split(":");
+    const needed = [...run("objdump", "-p", program).matchAll(/NEEDED +(lib.*)/g)];
+    const libraries = needed.map(([, library]) =>
+      basename(realpathSync(found.split(`${library} => `)[1].split(" ")[0])),
+    );
+    const owners = run("dpkg", "-S", ...libraries.map((library) => `*/${library}`)).split("\n");
+    for (const library of libraries) {
+      const [owner] = owners.find((line) => line.endsWith(`/${library}`)).split(":");
       const names = [owner, run("dpkg-query", "-Wf", "${Provides}", owner)];
       assert.ok(
         names.some((it) => depends.includes(it)),
