@@ -139,7 +139,8 @@ need_test_servers() {
 
 need_test_tools() {
   need_test_servers
-  need_packages curl openssl procps pgbouncer chromium fonts-liberation bsdutils dpkg-dev file
+  need_packages curl openssl procps pgbouncer chromium-headless-shell fonts-liberation bsdutils \
+    dpkg-dev file
   need_packages protobuf-compiler-grpc python3-flask python3-grpcio python3-jwt python3-protobuf \
     python3-psycopg2
   need_node_modules gateway/web
@@ -160,5 +161,4 @@ test_files_except() {
   done
 }
 
-# One file at a time: several of them load the machine on purpose.
-run_tests() { node --test --test-concurrency=1 --test-reporter=spec "$@"; }
+run_tests() { node tests/runner/main.js "$@"; }
