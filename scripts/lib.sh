@@ -162,3 +162,11 @@ test_files_except() {
 }
 
 run_tests() { node tests/runner/main.js "$@"; }
+
+# Runs the programs of unit tests in the folder `$1`.
+run_unit_tests() {
+  local program
+  for program in common broker gateway; do
+    "$1/belfry-$program-tests" --gtest_brief=1 || return
+  done
+}

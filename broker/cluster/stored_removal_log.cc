@@ -13,8 +13,9 @@
 //    its caller finds the new lease.
 // 6. A reading first checks that the database has not been rewound. If it has, the lease is lost
 //    and the callers who wait fail. The other leases may then look older than their holders
-//    believe, so for the length of one, rule 3 waits for all that were known. No number is given
-//    out twice, so a report from before covers no removal from after.
+//    believe, so for the length of one, rule 3 waits for every broker that is known, from a
+//    reading or as a peer. No number is given out twice, so a report from before covers no removal
+//    from after.
 
 #include "broker/cluster/stored_removal_log.h"
 
@@ -201,7 +202,10 @@ void StoredRemovalLog::UpdateHolders(const std::vector<LeaseHolder>& holders) {
     others_[id].Merge(progress);
     leased.push_back(id);
   }
-  if (now() >= keep_others_until_) {
+  if (now() < keep_others_until_) {
+    // A peer that joined just before the rewind may have been in no reading yet.
+    for (const BrokerId peer : peers_.List()) others_.try_emplace(peer);
+  } else {
     absl::erase_if(others_,
                    [&](const auto& entry) { return std::ranges::count(leased, entry.first) == 0; });
   }

@@ -9,15 +9,19 @@ export const BUGS = [
   },
   {
     rule: "reordered",
-    file: "broker/services/publish_calls.cc",
-    good: "if (status.ok()) bus_.publisher.Send(draft_);",
-    bad: `if (status.ok() && next_ == 0) {
-      bus_.clock.After({}, [&bus = bus_, late = draft_]() mutable { bus.publisher.Send(late); });
-    } else $&`,
+    file: "broker/publish/publish_pipeline.cc",
+    good: "return draft.topics.empty() ? 0 : publisher_.Publish(draft);",
+    bad: `static int routed = 0;
+    static std::optional<Draft> late;
+    if (++routed % 50 == 0 && !draft.report) return late = draft, 0;
+    const uint32_t subscribers = publisher_.Publish(draft);
+    if (late) publisher_.Publish(*late);
+    late.reset();
+    return subscribers;`,
   },
   {
     rule: "lost in silence",
-    file: "gateway/session/subscriptions.cc",
+    file: "gateway/session/held_topics.cc",
     good: "if (std::exchange(state.suspended, false)) {",
     bad: "if (std::exchange(state.suspended, false) && topic.empty()) {",
     brokers: 3,
@@ -25,7 +29,7 @@ export const BUGS = [
   },
   {
     rule: "lost in silence",
-    file: "broker/cluster/cluster.cc",
+    file: "broker/cluster/mesh_routing.cc",
     good: "if (confirmed.missed()) OnMissed();",
     bad: "",
     brokers: 3,
@@ -33,7 +37,7 @@ export const BUGS = [
   },
   {
     rule: "delivered after a revoke",
-    file: "broker/cluster/removal_log.cc",
+    file: "broker/cluster/stored_removal_log.cc",
     good: "const bool applied = read_back && std::ranges::all_of(others_, has_applied);",
     bad: "const bool applied = read_back;",
     brokers: 3,
@@ -42,48 +46,48 @@ export const BUGS = [
   {
     rule: "rewound in silence",
     file: "broker/cluster/lease.cc",
-    good: "losses_counter_.Increment();\n  hooks_.waiting(",
+    good: "losses_counter_.Increment();\n  observer_->OnWaiting(",
     bad: "void(",
     brokers: 3,
     only: "rewind",
   },
   {
     rule: "delivered outside a subscription",
-    file: "gateway/session/subscriptions.cc",
+    file: "gateway/session/held_topics.cc",
     good: "fanout_.Leave(recipient_, topic);\n  held_.erase(topic);",
     bad: "held_.find(topic)->second.missed = false;",
   },
   {
     rule: "notification lost",
     file: "broker/inbox/notifier.cc",
-    good: "created.ok() ? absl::StatusOr<uint32_t>((*created)[i]) : created.status()",
-    bad: "created.ok() ? (*created)[i] : 1",
+    good: "rows.ok() ? absl::StatusOr<uint32_t>((*rows)[i]) : rows.status()",
+    bad: "rows.ok() ? (*rows)[i] : 1",
     only: "PostgreSQL",
   },
   {
     rule: "notification doubled",
-    file: "broker/inbox/store.cc",
-    good: "DropRepeats(tx, notices, deliveries);",
+    file: "broker/inbox/insert.cc",
+    good: "DropRepeats(tx, notices, rows);",
     bad: "if (notices.empty()) $&",
   },
   {
     rule: "badge wrong",
-    file: "broker/inbox/store.cc",
+    file: "broker/inbox/insert.cc",
     good: "unread = i.unread + excluded.unread,",
     bad: "unread = i.unread + excluded.unread + (random() < 0.3)::int,",
   },
   {
     rule: "poke lost",
-    file: "broker/inbox/store.cc",
-    good: "if (!bus.publisher.Wanted(topic)) return;",
-    bad: "if (bus.publisher.Wanted(topic)) return;",
+    file: "broker/inbox/pokes.cc",
+    good: "if (!publisher_.HasSubscribers(topic)) return;",
+    bad: "if (publisher_.HasSubscribers(topic)) return;",
     only: "PostgreSQL",
   },
   {
     rule: "registry not empty",
     file: "broker/sockets/commands/link_dispatcher.cc",
-    good: "Close(id, reason);\n        parts_",
-    bad: "if (id.number % 5 != 0) $&",
+    good: "return parts_.commands.Close(id, item->close().reason());",
+    bad: "if (id.number % 5 == 0) return; $&",
     only: "PostgreSQL",
   },
 ];

@@ -1,5 +1,6 @@
 #include "tests/fuzz/rig.h"
 
+#include "broker/access/removal_kinds.h"
 #include "common/base/json.h"
 #include "gateway/jsonrpc/json_grammar.h"
 #include "tests/fuzz/fuzz.h"
@@ -46,7 +47,7 @@ class Rig::FuzzSocket final : public Recipient {
   Session session;
 };
 
-Rig::Rig() : bus_({.rules = {Rules(), 200}, .limits = {4, 6}}, authorizer_, time_) {
+Rig::Rig() : bus_({.rules = {Rules(), 200}, .limits = {4, 6}}, {authorizer_, alone_, time_}) {
   hello_.set_boot_id(1);
   hello_.set_window(1 << 20);
   hello_.set_max_connections_per_user(4);
@@ -87,7 +88,7 @@ void Rig::ToBroker(const v1::ConnectRequest& request) {
   forged_ = true;
   if (!host_.linked) return;
   for (const v1::Up& item : request.items())
-    bus_.hub.Handle(hello_, std::make_shared<v1::Up>(item));
+    bus_.dispatcher.Handle(hello_, std::make_shared<v1::Up>(item));
   Settle();
 }
 
@@ -114,11 +115,13 @@ void Rig::Act(char action) {
   if (action == 'e' && asked) authorizer_.Answer(absl::UnavailableError("down"));
   if (action == 'r') bus_.permits.Recheck({Fact::Scope({}, {}).Gone()});
   if (action == 'l') host_.linked ? Unlink() : Link();
-  if (action == 'd') bus_.hub.Disconnect({1, 2}, v1::REFUSAL_REMOVED);
+  if (action == 'd') {
+    bus_.evictor.Apply(CloseRemoval(ConnectionId{1, 2}.ToString(), /*removed=*/true), Evictor::Closing::kAll);
+  }
   if (action == 'f') first.session.OnOverflow(/*drained=*/first.has_room = !first.has_room);
   if (action == 's' || action == 'u') {
-    (bus_.hub.*(action == 's' ? &Hub::Subscribe : &Hub::Unsubscribe))(
-        {1, 1}, *bus_.rules.topics.Parse("doc:a"), [](const auto&) {});
+    const auto change = action == 's' ? &BackendSubscriptions::Subscribe : &BackendSubscriptions::Unsubscribe;
+    (bus_.backend_subscriptions.*change)({1, 1}, *bus_.rules.topics.Parse("doc:a")).Then([](const auto&) {});
   }
   for (int ticks = action == 't' ? 3 : action == 'T' ? 55 : 0; ticks > 0; --ticks) {
     time_.Pass(Downlinks::kTick);
@@ -131,13 +134,13 @@ void Rig::Act(char action) {
 }
 
 void Rig::Link() {
-  bus_.hub.AddGateway(hello_, [] {});
+  bus_.dispatcher.AddGateway(hello_, [] {});
   host_.linked = true;
   for (const auto& socket : sockets_) socket->session.OnLinked();
 }
 
 void Rig::Unlink() {
-  bus_.hub.DropGateway(1);
+  bus_.dispatcher.DropGateway(1);
   host_.linked = false;
   host_.outgoing = {};
   for (const auto& socket : sockets_) socket->session.OnLinkLost(time_.now());
@@ -153,7 +156,7 @@ void Rig::Settle() {
     if (!host_.outgoing.empty()) {
       const auto request = std::make_shared<v1::ConnectRequest>();
       Require(request->ParseFromString(host_.outgoing.Pop().bytes), "no client breaks the link");
-      for (const v1::Up& item : request->items()) bus_.hub.Handle(hello_, {request, &item});
+      for (const v1::Up& item : request->items()) bus_.dispatcher.Handle(hello_, {request, &item});
       continue;
     }
     const std::optional<std::string> bytes = bus_.downlinks.Take(1);

@@ -38,6 +38,7 @@ class Rig {
 
   FakeScheduler time_;
   SlowAuthorizer authorizer_;
+  Cluster alone_;
   Bus bus_;
   WebSocketEncoder encoder_;
   SessionHost host_{{.boot_id = 1,

@@ -203,8 +203,6 @@ test("a broker that a rewind makes look dead is still waited for", async (t) => 
   const topic = await accessOf(a).put();
   await accessOf(a).grant(topic, "user:eve", { silent: true });
   const eve = await fleet.connect({ gateway: b.gateway, user: "eve", gaps: true, topics: [topic] });
-  // `a` waits only for brokers whose lease it has read. A removal makes it read them now.
-  await a.backend.call("Disconnect", { user: "nobody" });
   b.databasePath.cut();
   await fleet.database.sql("UPDATE belfry.lease SET expires_at = expires_at - interval '1 minute'");
   await untilItWorks(() => accessOf(a).revoke(topic, "user:eve"));

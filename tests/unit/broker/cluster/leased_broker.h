@@ -85,6 +85,7 @@ struct FakeRemovalStore final : RemovalStore {
 };
 
 struct FakePeers final : Peers {
+  std::vector<BrokerId> List() const override { return known; }
   void NotifyAll(const v1::PeerItem& notice) override { sent.push_back(notice); }
   void OnNotice(v1::PeerItem::KindCase kind,
                 const std::function<void(BrokerId, const v1::PeerItem&)>& handle) override {
@@ -96,6 +97,7 @@ struct FakePeers final : Peers {
     handlers.at(notice.kind_case())(peer, notice);
   }
 
+  std::vector<BrokerId> known;
   std::vector<v1::PeerItem> sent;
   std::map<v1::PeerItem::KindCase, std::function<void(BrokerId, const v1::PeerItem&)>> handlers;
 };

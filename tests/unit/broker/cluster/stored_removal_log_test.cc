@@ -229,6 +229,20 @@ TEST_F(RemovalLogTest, AfterARewindCallersWaitALeaseForTheBrokersThatWereKnown) 
   EXPECT_EQ(outcome_, absl::OkStatus());
 }
 
+TEST_F(RemovalLogTest, AfterARewindCallersAlsoWaitForAPeerThatNoReadingHasShown) {
+  removals_.state.holders = {{1}};
+  Serve();
+  peers_.known = {2};
+  leases_.rewound = true;
+  time_.Pass(1s);
+  EndReadings();
+  Remove();
+  EndReadings();
+  EXPECT_EQ(outcome_, std::nullopt);
+  peers_.Receive(2, "progress { through: 1 }");
+  EXPECT_EQ(outcome_, absl::OkStatus());
+}
+
 class LoneRemovalLogTest : public LeasedBroker {
  protected:
   LoneRemovalLogTest() : LeasedBroker(/*terms=*/std::nullopt) {}
