@@ -18,24 +18,29 @@ AccessChanges::AccessChanges(ConnectionPool& pool, const Parts& parts)
   });
 }
 
-Future<absl::StatusOr<AccessChanges::Committed>> AccessChanges::Commit(Speed speed,
+Future<absl::StatusOr<AccessChanges::Committed>> AccessChanges::Commit(ChangeClass change_class,
                                                                        const Work& work) {
-  Database& queue = speed == Speed::kUrgent ? urgent_ : speed == Speed::kQuick ? quick_ : slow_;
-  return queue.Transact(
-      speed == Speed::kUnbounded ? TransactionKind::kLongWrite : TransactionKind::kWrite,
-      [this, work](Transaction& tx) {
-        const Edit edit = work(tx);
-        tx.AfterCommit([this, edit] {
-          parts_.permits.Recheck({edit.fact});
-          if (edit.additive) NotifyPeersOfGrant();
-        });
-        if (edit.additive) return Committed{edit};
-        return Committed{edit, parts_.log.Append(tx, ChangeRemoval(edit.fact))};
-      });
+  TransactionQueue& queue = change_class == ChangeClass::kUrgent  ? urgent_
+                            : change_class == ChangeClass::kQuick ? quick_
+                                                                  : slow_;
+  return queue.Transact(change_class == ChangeClass::kUnbounded ? TransactionKind::kLongWrite
+                                                                : TransactionKind::kWrite,
+                        [this, work](Transaction& tx) {
+                          const Edit edit = work(tx);
+                          // This runs even if the answer to the commit is lost. CommitAndEnforce
+                          // announces the change again, which is harmless, in order to wait for the
+                          // checks.
+                          tx.AfterCommit([this, edit] {
+                            parts_.permits.Recheck({edit.fact});
+                            if (edit.additive) NotifyPeersOfGrant();
+                          });
+                          if (edit.additive) return Committed{edit};
+                          return Committed{edit, parts_.log.Append(tx, ChangeRemoval(edit.fact))};
+                        });
 }
 
-Future<absl::Status> AccessChanges::CommitAndEnforce(Speed speed, Work work) {
-  const absl::StatusOr<Committed> committed = co_await Commit(speed, work);
+Future<absl::Status> AccessChanges::CommitAndEnforce(ChangeClass change_class, Work work) {
+  const absl::StatusOr<Committed> committed = co_await Commit(change_class, work);
   if (!committed.ok()) co_return committed.status();
   if (!committed->edit.additive) {
     co_return co_await parts_.removals.EnforceLogged(committed->edit.fact, committed->entries);
@@ -46,7 +51,7 @@ Future<absl::Status> AccessChanges::CommitAndEnforce(Speed speed, Work work) {
 }
 
 void AccessChanges::WarmUp() {
-  for (Database* queue : {&urgent_, &urgent_, &quick_}) {
+  for (TransactionQueue* queue : {&urgent_, &urgent_, &quick_}) {
     queue->Run(TransactionKind::kRead, [](Transaction&) {}, [](const absl::Status&) {});
   }
 }

@@ -10,8 +10,8 @@
 #include "broker/cluster/peers.h"
 #include "broker/cluster/removal_log.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
 #include "broker/db/transaction.h"
+#include "broker/db/transaction_queue.h"
 #include "common/base/clock.h"
 #include "common/base/future.h"
 
@@ -21,9 +21,8 @@ namespace belfry {
 // the permits of every broker.
 class AccessChanges {
  public:
-  // How long a change may take. Each has its own queue, so that none waits behind a slower one,
-  // except that the last two share theirs.
-  enum class Speed : uint8_t {
+  // Chooses the queue, so that no change waits behind a slower one. kSlow and kUnbounded share one.
+  enum class ChangeClass : uint8_t {
     kUrgent,     // A revocation.
     kQuick,      // A few rows.
     kSlow,       // Seconds, such as notifying a large group.
@@ -49,13 +48,13 @@ class AccessChanges {
   AccessChanges(ConnectionPool& pool, const Parts& parts);
 
   // Once the commit is over, every broker applies the change without a further call.
-  Future<absl::StatusOr<Committed>> Commit(Speed speed, const Work& work);
+  Future<absl::StatusOr<Committed>> Commit(ChangeClass change_class, const Work& work);
   // Commits, and succeeds once the subscriptions that the change affects have been checked again:
   // on every broker if it may have taken access away, and otherwise on this one.
-  Future<absl::Status> CommitAndEnforce(Speed speed, Work work);
+  Future<absl::Status> CommitAndEnforce(ChangeClass change_class, Work work);
 
   // For other removals, which must wait behind nothing but revocations.
-  Database& urgent_queue() { return urgent_; }
+  TransactionQueue& urgent_queue() { return urgent_; }
 
   // Opens the connections that the first revoke would otherwise wait for.
   void WarmUp();
@@ -64,9 +63,9 @@ class AccessChanges {
   void NotifyPeersOfGrant();
 
   Parts parts_;
-  Database urgent_;
-  Database quick_;
-  Database slow_;
+  TransactionQueue urgent_;
+  TransactionQueue quick_;
+  TransactionQueue slow_;
   bool notice_due_ = false;
 };
 

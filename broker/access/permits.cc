@@ -4,10 +4,11 @@
 // 2. An answer comes with the facts that it depends on. Announcing a change opens a round, which
 //    checks again just the permits that depend on what has changed. They go on delivering
 //    meanwhile, so somebody who has another path notices nothing. A round waits for no other round.
-// 3. An answer that depends on something which changed during its check is overtaken, and the check
-//    is made again. Such an answer is used only if the rounds of those changes still wait for the
-//    permit. Otherwise the permit comes to depend on the answer's facts too, so that the next such
-//    rounds do wait for it, and it cannot starve.
+// 3. If a fact changes while a check that depends on it is under way, the answer is overtaken, and
+//    the check is made again. The overtaken answer is used meanwhile only if the round of every
+//    such change is still waiting for this permit, so that no Revoke has returned. Otherwise it is
+//    thrown away, but its facts are recorded. Later changes of them then wait for the permit, so a
+//    stream of changes cannot keep it from ever getting an answer.
 // 4. A permit that a round waits for, and that cannot be checked, is no longer known.
 // 5. A second before a permission expires it is checked again, and from then on after any change.
 //    So at its end it is known to have no other path, and lapses without a question.

@@ -21,9 +21,9 @@
 
 namespace belfry {
 
-// A cache of the authorizer's answers that is never stale. It batches and shares checks, and checks
-// each permit that is in use again when a fact that it depends on changes, or its grant expires.
-// permits.cc opens with the rules.
+// A cache of the authorizer's answers. It batches and shares checks, and checks each permit that is
+// in use again when a fact that it depends on changes, or its grant expires. After a change, the
+// old answer holds until that check ends. permits.cc opens with the rules.
 //
 // It must outlive its permits.
 class Permits {

@@ -20,23 +20,26 @@ Removals::Removals(Permits& permits, RemovalLog& log, ApplyToSockets apply_to_so
       {.apply = apply, .set_current = [this](bool current) { permits_.SetSuspended(!current); }});
 }
 
-// `removals` is not read after the first wait, so the caller need not keep it.
 Future<absl::Status> Removals::Enforce(const std::vector<v1::Removal>& removals) {
   std::vector<Fact> changes;
   for (const v1::Removal& removal : removals) {
     const std::optional<Fact> change = ChangeOf(removal);
     change ? changes.push_back(*change) : apply_to_sockets_(removal);
   }
-  Signal here = Signal::FromCallback(&Permits::Recheck, permits_, changes);
-  auto elsewhere = Future<absl::Status>::FromCallback(&RemovalLog::AppendAndAwait, log_, removals);
-  co_await std::move(here);
-  co_return co_await std::move(elsewhere);
+  return RecheckAndAwait(std::move(changes), Future<absl::Status>::FromCallback(
+                                                 &RemovalLog::AppendAndAwait, log_, removals));
 }
 
 Future<absl::Status> Removals::EnforceLogged(Fact change, LogRange entries) {
-  Signal here = Signal::FromCallback(&Permits::Recheck, permits_, std::vector{change});
-  auto elsewhere = Future<absl::Status>::FromCallback(&RemovalLog::AwaitApplied, log_, entries);
-  co_await std::move(here);
+  return RecheckAndAwait(
+      {change}, Future<absl::Status>::FromCallback(&RemovalLog::AwaitApplied, log_, entries));
+}
+
+Future<absl::Status> Removals::RecheckAndAwait(std::vector<Fact> changes,
+                                               Future<absl::Status> elsewhere) {
+  // With nothing to wait for, this must finish at once. A long batch of evictions then stays inside
+  // its turn of the PublishScheduler, which is what makes it yield to other work.
+  if (!changes.empty()) co_await Signal::FromCallback(&Permits::Recheck, permits_, changes);
   co_return co_await std::move(elsewhere);
 }
 

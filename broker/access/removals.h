@@ -12,8 +12,8 @@
 
 namespace belfry {
 
-// Puts removals of access into force, always in the same order: first on this broker, then through
-// the log on all the others. It also applies the removals that the other brokers have logged.
+// Puts removals of access into force: on this broker, and at the same time, through the log, on all
+// the others. It also applies the removals that the other brokers have logged.
 class Removals {
  public:
   // Applies a removal that names sockets or users, as opposed to a fact that permits depend on.
@@ -29,6 +29,9 @@ class Removals {
   Future<absl::Status> EnforceLogged(Fact change, LogRange entries);
 
  private:
+  // Gives the outcome of `elsewhere`, once the permits here have been checked too.
+  Future<absl::Status> RecheckAndAwait(std::vector<Fact> changes, Future<absl::Status> elsewhere);
+
   Permits& permits_;
   RemovalLog& log_;
   ApplyToSockets apply_to_sockets_;

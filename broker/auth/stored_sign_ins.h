@@ -8,7 +8,7 @@
 #include "absl/time/time.h"
 #include "belfry/v1/link.pb.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
+#include "broker/db/transaction_queue.h"
 
 namespace belfry {
 
@@ -41,7 +41,7 @@ class StoredSignIns {
   std::vector<SignIn> waiting_;
   absl::btree_map<std::string, absl::Time> postdated_;  // Of those waiting: the latest iat by user.
   bool busy_ = false;
-  Database database_;
+  TransactionQueue database_;
 };
 
 }  // namespace belfry

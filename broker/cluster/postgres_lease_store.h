@@ -6,8 +6,8 @@
 
 #include "broker/cluster/lease_store.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
 #include "broker/db/transaction.h"
+#include "broker/db/transaction_queue.h"
 #include "common/runtime/metrics.h"
 
 namespace belfry {
@@ -51,7 +51,7 @@ class PostgresLeaseStore final : public LeaseStore {
   Transaction::Work when_taking_;
   std::atomic<bool> shows_timeline_ = true;
   ConnectionPool pool_;
-  Database database_{pool_, WorkClass::kBatch, 1};
+  TransactionQueue database_{pool_, WorkClass::kBatch, 1};
 };
 
 }  // namespace belfry

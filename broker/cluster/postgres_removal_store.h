@@ -9,7 +9,7 @@
 #include "broker/cluster/postgres_lease_store.h"
 #include "broker/cluster/removal_store.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
+#include "broker/db/transaction_queue.h"
 
 namespace belfry {
 
@@ -34,8 +34,8 @@ class PostgresRemovalStore final : public RemovalStore {
 
   const std::string holder_;
   const PostgresLeaseStore& leases_;
-  Database reader_;
-  Database writer_;
+  TransactionQueue reader_;
+  TransactionQueue writer_;
 };
 
 }  // namespace belfry

@@ -45,7 +45,7 @@ class ConnectionPool {
   // Makes `fence` the last step of each transaction that has AfterCommit effects, so that it can
   // fail the transaction. Call this before any transaction is submitted.
   void SetFence(Transaction::Work fence) { fence_ = std::move(fence); }
-  // Database::Run describes this, and is the way to call it.
+  // TransactionQueue::Run describes this, and is the way to call it.
   void Submit(Queue& queue, TransactionKind kind, Transaction::Work work, Done done);
 
   // Call the next two only after the loop has stopped.

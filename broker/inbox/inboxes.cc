@@ -41,7 +41,7 @@ Future<absl::StatusOr<uint32_t>> Inboxes::Erase(const std::string& user) {
           WHERE user_id = $1 AND created_at > $2 AND created_at <= $3
           ORDER BY created_at LIMIT $4 FOR UPDATE))
         RETURNING created_at, read_at)
-      SELECT count(*), count(*) FILTER (WHERE read_at IS NULL), max(created_at) FROM changed)";
+      SELECT count(*), -count(*) FILTER (WHERE read_at IS NULL), max(created_at) FROM changed)";
   return Sweep(user, kDelete, /*drops_inbox=*/true);
 }
 
@@ -71,9 +71,9 @@ Future<absl::StatusOr<uint32_t>> Inboxes::Sweep(std::string user, const char* sq
 }
 
 void Inboxes::Record(Transaction& tx, const std::string& user, const Change& change) {
-  if (change.fewer_unread != 0) {
-    tx.Query("UPDATE belfry.inboxes SET unread = unread - $2 WHERE user_id = $1", user,
-             change.fewer_unread);
+  if (change.unread_delta != 0) {
+    tx.Query("UPDATE belfry.inboxes SET unread = unread + $2 WHERE user_id = $1", user,
+             change.unread_delta);
   }
   if (change.rows > 0) pokes_.Changed(tx, user);
 }

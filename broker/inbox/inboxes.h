@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
 #include "broker/db/transaction.h"
+#include "broker/db/transaction_queue.h"
 #include "broker/inbox/pokes.h"
 #include "common/base/future.h"
 
@@ -22,7 +22,7 @@ class Inboxes {
   // What a statement has done to an inbox.
   struct Change {
     int64_t rows = 0;
-    int64_t fewer_unread = 0;
+    int64_t unread_delta = 0;  // Negative if fewer are unread.
   };
 
   Inboxes(ConnectionPool& pool, Pokes& pokes)
@@ -56,8 +56,8 @@ class Inboxes {
   void Record(Transaction& tx, const std::string& user, const Change& change);
 
   Pokes& pokes_;
-  Database reads_;
-  Database edits_;
+  TransactionQueue reads_;
+  TransactionQueue edits_;
 };
 
 }  // namespace belfry

@@ -17,7 +17,7 @@ constexpr size_t kRowsPerStatement = 10'000;
 // A notification that is about to be stored for one user.
 struct NewRow {
   std::string_view user;
-  uint32_t notice;
+  uint32_t draft;
 
   friend auto operator<=>(const NewRow&, const NewRow&) = default;
 };
@@ -30,26 +30,27 @@ void ForEachPart(const std::vector<Value>& values, auto handle) {
 }
 
 // Sorted, without repeats. The members' names are views into `members`.
-std::vector<NewRow> ListNewRows(Transaction& tx, std::span<const Notice> notices, Rows& members) {
+std::vector<NewRow> ListNewRows(Transaction& tx, std::span<const NotificationDraft> drafts,
+                                Rows& members) {
   std::vector<NewRow> rows;
   const auto add = [&](std::string_view user, uint32_t index) {
-    if (user != notices[index].exclude_user) rows.push_back({user, index});
+    if (user != drafts[index].exclude_user) rows.push_back({user, index});
   };
   std::vector<uint32_t> indexes;
   std::vector<std::string_view> groups;
-  for (uint32_t index = 0; index < notices.size(); ++index) {
-    for (const std::string& user : notices[index].users) add(user, index);
-    groups.insert(groups.end(), notices[index].groups.begin(), notices[index].groups.end());
+  for (uint32_t index = 0; index < drafts.size(); ++index) {
+    for (const std::string& user : drafts[index].users) add(user, index);
+    groups.insert(groups.end(), drafts[index].groups.begin(), drafts[index].groups.end());
     indexes.resize(groups.size(), index);
   }
   if (!groups.empty()) {
     members = tx.Query(R"(
-        WITH RECURSIVE groups(notice, subject) AS (
-          SELECT notice, subject COLLATE "C" FROM unnest($1::int[], $2::text[]) AS _(notice, subject)
-          UNION SELECT notice, m.member FROM groups, LATERAL (
+        WITH RECURSIVE groups(draft, subject) AS (
+          SELECT draft, subject COLLATE "C" FROM unnest($1::int[], $2::text[]) AS _(draft, subject)
+          UNION SELECT draft, m.member FROM groups, LATERAL (
             SELECT member FROM belfry.members
             WHERE member_of = subject AND member < 'group;' OFFSET 0) m)
-        SELECT notice, m.member FROM groups, LATERAL (
+        SELECT draft, m.member FROM groups, LATERAL (
           SELECT member FROM belfry.members WHERE member_of = subject AND member > 'user:' OFFSET 0) m)",
                        indexes, groups);
   }
@@ -60,10 +61,11 @@ std::vector<NewRow> ListNewRows(Transaction& tx, std::span<const Notice> notices
 }
 
 // Drops the rows whose user has had their key, also from an earlier one of them.
-void DropRepeats(Transaction& tx, std::span<const Notice> notices, std::vector<NewRow>& rows) {
+void DropRepeats(Transaction& tx, std::span<const NotificationDraft> drafts,
+                 std::vector<NewRow>& rows) {
   using KeyUse = std::pair<std::string_view, std::string_view>;
   const auto key_of = [&](const NewRow& new_row) {
-    return KeyUse(new_row.user, notices[new_row.notice].idempotency_key);
+    return KeyUse(new_row.user, drafts[new_row.draft].idempotency_key);
   };
   absl::btree_set<KeyUse> fresh;
   for (const NewRow& new_row : rows) {
@@ -128,7 +130,8 @@ std::vector<absl::Time> Reserve(Transaction& tx, std::span<const NewRow> rows) {
   return times;
 }
 
-void Insert(Transaction& tx, std::span<const Notice> notices, std::span<const NewRow> rows) {
+void Insert(Transaction& tx, std::span<const NotificationDraft> drafts,
+            std::span<const NewRow> rows) {
   thread_local absl::BitGen random;
   const std::vector<absl::Time> times = Reserve(tx, rows);
   std::vector<std::string> ids;
@@ -142,8 +145,8 @@ void Insert(Transaction& tx, std::span<const Notice> notices, std::span<const Ne
     const auto [user, index] = rows[i];
     const auto [place, first] = places.try_emplace(index, places.size() + 1);
     if (first) {
-      kinds.emplace_back(notices[index].kind);
-      payloads.emplace_back(notices[index].payload);
+      kinds.emplace_back(drafts[index].kind);
+      payloads.emplace_back(drafts[index].payload);
     }
     ids.push_back(NewNotificationId(times[i], random));
     users.push_back(user);
@@ -161,16 +164,17 @@ void Insert(Transaction& tx, std::span<const Notice> notices, std::span<const Ne
 
 }  // namespace
 
-InsertedNotifications InsertNotifications(Transaction& tx, std::span<const Notice> notices) {
+InsertedNotifications InsertNotifications(Transaction& tx,
+                                          std::span<const NotificationDraft> drafts) {
   Rows members;
-  std::vector<NewRow> rows = ListNewRows(tx, notices, members);
-  DropRepeats(tx, notices, rows);
-  ForEachPart(rows, [&](auto part) { Insert(tx, notices, part); });
+  std::vector<NewRow> rows = ListNewRows(tx, drafts, members);
+  DropRepeats(tx, drafts, rows);
+  ForEachPart(rows, [&](auto part) { Insert(tx, drafts, part); });
 
-  InsertedNotifications inserted{std::vector<uint32_t>(notices.size())};
+  InsertedNotifications inserted{std::vector<uint32_t>(drafts.size())};
   inserted.recipients.reserve(rows.size());
   for (const auto [user, index] : rows) {
-    ++inserted.rows_by_notice[index];
+    ++inserted.rows_by_draft[index];
     inserted.recipients.emplace_back(user);
   }
   return inserted;

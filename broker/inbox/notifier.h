@@ -10,33 +10,34 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "broker/inbox/notice.h"
+#include "broker/inbox/notification_draft.h"
 #include "common/base/bisector.h"
 
 namespace belfry {
 
-// Gathers notices into commits: whatever arrives during one commit shares the next, whoever sent
+// Gathers drafts into commits: whatever arrives during one commit shares the next, whoever sent
 // it. Calls that may reach a crowd have a lane of their own, so that the others need not wait for
 // them.
 class Notifier {
  public:
   static constexpr size_t kMaxWaitingBytes = size_t{128} << 20;
 
-  enum class Lane : uint8_t { kFewRecipients, kCrowd };
+  enum class CommitLane : uint8_t { kFewRecipients, kCrowd };
 
-  // Stores the notices in one transaction, and later calls `done` with how many rows each has made.
-  // The notices last until then. An Internal error means that the database refused one of them.
+  // Stores the drafts in one transaction, and later calls `done` with how many rows each has made.
+  // The drafts last until then. An Internal error means that the database refused one of them.
   using Committed = std::function<void(const absl::StatusOr<std::vector<uint32_t>>&)>;
-  using Commit = std::function<void(Lane, std::span<const Notice>, Committed done)>;
+  using Commit =
+      std::function<void(CommitLane, std::span<const NotificationDraft>, Committed done)>;
 
-  // For each notice, how many rows it has made.
+  // For each draft, how many rows it has made.
   using Results = std::vector<absl::StatusOr<uint32_t>>;
 
   explicit Notifier(Commit commit) : commit_(std::move(commit)) {}
 
-  // Stores `notices` in order. Each is all or nothing, and one that the database refuses fails
+  // Stores `drafts` in order. Each is all or nothing, and one that the database refuses fails
   // alone.
-  void Notify(std::vector<Notice> notices, std::function<void(const Results&)> done);
+  void Notify(std::vector<NotificationDraft> drafts, std::function<void(const Results&)> done);
 
  private:
   struct WaitingCaller {
@@ -45,7 +46,7 @@ class Notifier {
     std::function<void(const Results&)> done;
   };
 
-  // Where one notice's result goes.
+  // Where one draft's result goes.
   struct ResultSlot {
     std::shared_ptr<WaitingCaller> caller;
     size_t index;
@@ -53,28 +54,28 @@ class Notifier {
   };
 
   // What goes in one commit, unless that fails. The two lists are in step.
-  struct NoticeGroup {
-    std::vector<Notice> notices;
+  struct DraftGroup {
+    std::vector<NotificationDraft> drafts;
     std::vector<ResultSlot> slots;
     size_t likely_rows = 0;
     size_t bytes = 0;
   };
 
-  struct LaneState {
-    std::deque<NoticeGroup> waiting;
+  struct LaneQueue {
+    std::deque<DraftGroup> waiting;
     // While `parts` is not done, the group that is being stored, and which part of it is next.
-    NoticeGroup current;
+    DraftGroup current;
     Bisector parts;
   };
 
-  LaneState& StateOf(Lane lane) { return lanes_.at(static_cast<size_t>(lane)); }
-  void CommitNextGroup(Lane lane);
-  void CommitPart(Lane lane);
-  void OnCommitted(Lane lane, const absl::StatusOr<std::vector<uint32_t>>& rows);
+  LaneQueue& StateOf(CommitLane lane) { return lanes_.at(static_cast<size_t>(lane)); }
+  void CommitNextGroup(CommitLane lane);
+  void CommitPart(CommitLane lane);
+  void OnCommitted(CommitLane lane, const absl::StatusOr<std::vector<uint32_t>>& rows);
   void Settle(const ResultSlot& slot, absl::StatusOr<uint32_t> result);
 
   Commit commit_;
-  std::array<LaneState, 2> lanes_;
+  std::array<LaneQueue, 2> lanes_;
   size_t waiting_bytes_ = 0;
 };
 

@@ -97,8 +97,8 @@ Future<absl::StatusOr<v1::CountUnreadResponse>> CountUnread(Inboxes& inboxes,
 
 using RowEdited = Future<absl::StatusOr<v1::NotificationResponse>>;
 
-// `sql` takes the user, the row's created_at and its id. For a row that it changes, it returns
-// whether that was unread and no longer counts as such.
+// `sql` takes the user, the row's created_at and its id. For a row that it changes, it returns the
+// change in the unread count: -1, 0 or 1.
 RowEdited EditRow(Inboxes& inboxes, const v1::NotificationRequest& request, const char* sql) {
   FieldReader read;
   const std::string user = read.User("user", request.user());
@@ -106,7 +106,7 @@ RowEdited EditRow(Inboxes& inboxes, const v1::NotificationRequest& request, cons
   if (!read.status().ok()) co_return read.status();
   const auto edit = [sql, user, id = request.id()](Transaction& tx) {
     const Rows changed = tx.Query(sql, user, CreatedAt(id), id);
-    return Inboxes::Change{changed.size(), changed.front().Boolean(0) ? 1 : 0};
+    return Inboxes::Change{changed.size(), changed.front().Integer(0)};
   };
   const absl::Status status = co_await inboxes.Edit(user, edit);
   if (!status.ok()) co_return status;
@@ -117,13 +117,13 @@ RowEdited MarkRead(Inboxes& inboxes, const v1::NotificationRequest& request) {
   return EditRow(inboxes, request, R"(
       UPDATE belfry.notifications SET read_at = clock_timestamp()
       WHERE user_id = $1 AND created_at = $2 AND id = $3 AND read_at IS NULL
-      RETURNING true)");
+      RETURNING -1)");
 }
 
 RowEdited Delete(Inboxes& inboxes, const v1::NotificationRequest& request) {
   return EditRow(inboxes, request, R"(
       DELETE FROM belfry.notifications WHERE user_id = $1 AND created_at = $2 AND id = $3
-      RETURNING read_at IS NULL)");
+      RETURNING CASE WHEN read_at IS NULL THEN -1 ELSE 0 END)");
 }
 
 Future<absl::StatusOr<v1::MarkAllReadResponse>> MarkAllRead(Inboxes& inboxes,
@@ -136,7 +136,7 @@ Future<absl::StatusOr<v1::MarkAllReadResponse>> MarkAllRead(Inboxes& inboxes,
           WHERE user_id = $1 AND read_at IS NULL AND created_at > $2 AND created_at <= $3
           ORDER BY created_at LIMIT $4))
         RETURNING created_at)
-      SELECT count(*), count(*), max(created_at) FROM changed)";
+      SELECT count(*), -count(*), max(created_at) FROM changed)";
   FieldReader read;
   const std::string user = read.User("user", request.user());
   if (!read.status().ok()) co_return read.status();

@@ -15,8 +15,8 @@ namespace belfry {
 // One thing that can be done to a user's inbox, both by a backend and by the user's browser. Its
 // request has a field `user`, which for a browser the broker fills in.
 //
-// A new verb needs its messages and method in inbox.proto, its fields in InboxCall and InboxAnswer
-// (link.proto), and a function and a row in verbs.cc.
+// A new verb needs its method in inbox.proto, its field and HTTP route in InboxCall (link.proto),
+// and a function and a row in verbs.cc. InboxAnswer needs a field only for a new type of response.
 struct InboxVerb {
   using Message = google::protobuf::Message;
   using Answer = Future<absl::StatusOr<std::unique_ptr<Message>>>;

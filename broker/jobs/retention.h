@@ -10,7 +10,7 @@
 #include "belfry/v1/events.pb.h"
 #include "broker/cluster/leadership.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
+#include "broker/db/transaction_queue.h"
 #include "broker/publish/publication_rules.h"
 #include "broker/publish/publisher.h"
 #include "common/base/clock.h"
@@ -58,7 +58,7 @@ class Retention {
   Parts parts_;
   const uint32_t days_;
   std::deque<QueuedRun> runs_;  // The first is under way.
-  Database database_;
+  TransactionQueue database_;
 };
 
 }  // namespace belfry

@@ -9,7 +9,7 @@
 #include "broker/access/field_reader.h"
 #include "broker/access/removal_kinds.h"
 #include "broker/inbox/insert.h"
-#include "broker/inbox/notice.h"
+#include "broker/inbox/notification_draft.h"
 #include "common/base/json.h"
 
 namespace belfry {
@@ -23,14 +23,14 @@ constexpr size_t kBytesPerRow = 32;
 enum Column : uint8_t { kId, kAction, kUser, kTopic, kName, kBody, kEventId, kXmin };
 
 // The row was within the limits when it was accepted, so a lower limit since then does not count.
-absl::StatusOr<Notice> ReadNotice(const Rows::Row& row) {
+absl::StatusOr<NotificationDraft> ReadNotification(const Rows::Row& row) {
   FieldReader read;
-  Notice notice{.users = {read.User("user_id", row.Text(kUser))},
-                .kind = std::string(row.Text(kName)),
-                .payload = std::string(row.Text(kBody))};
-  const absl::Status status = read.status().ok() ? CheckJson(notice.payload) : read.status();
+  NotificationDraft notification{.users = {read.User("user_id", row.Text(kUser))},
+                                 .kind = std::string(row.Text(kName)),
+                                 .payload = std::string(row.Text(kBody))};
+  const absl::Status status = read.status().ok() ? CheckJson(notification.payload) : read.status();
   if (!status.ok()) return status;
-  return notice;
+  return notification;
 }
 
 absl::StatusOr<Draft> ReadDraft(const Rows::Row& row, const PublicationRules& rules) {
@@ -92,16 +92,16 @@ OutboxTable::Taken SqlOutboxTable::TakeRows(Transaction& tx, size_t limit) const
       WHERE coalesce(bytes_before, 0) < $2)",
                              limit, kBytesPerBatch, notifies_);
   Taken taken{.first_id = rows.front().Integer(kId)};
-  std::vector<Notice> notices;
-  std::vector<OutboxRow> notice_rows;
+  std::vector<NotificationDraft> notifications;
+  std::vector<OutboxRow> notification_rows;
   for (const Rows::Row row : rows) {
     const OutboxRow key{row.Integer(kId), row.Integer(kXmin)};
     absl::Status status;
     if (row.Text(kAction) == "notify") {
-      absl::StatusOr<Notice> notice = ReadNotice(row);
-      status = notice.status();
-      if (notice.ok()) notices.push_back(*std::move(notice));
-      if (status.ok()) notice_rows.push_back(key);
+      absl::StatusOr<NotificationDraft> notification = ReadNotification(row);
+      status = notification.status();
+      if (notification.ok()) notifications.push_back(*std::move(notification));
+      if (status.ok()) notification_rows.push_back(key);
     } else {
       absl::StatusOr<Draft> draft = ReadDraft(row, rules_);
       status = draft.status();
@@ -111,11 +111,11 @@ OutboxTable::Taken SqlOutboxTable::TakeRows(Transaction& tx, size_t limit) const
     }
     if (!status.ok()) SetRowAside(tx, key.id, Std(status.message()));
   }
-  if (notices.empty()) return taken;
-  if (DeleteRows(tx, notice_rows) != notice_rows.size()) {
+  if (notifications.empty()) return taken;
+  if (DeleteRows(tx, notification_rows) != notification_rows.size()) {
     tx.Fail(absl::AbortedError("somebody else has taken rows of the outbox"));
   }
-  pokes_.Received(tx, InsertNotifications(tx, notices).recipients);
+  pokes_.Received(tx, InsertNotifications(tx, notifications).recipients);
   return taken;
 }
 

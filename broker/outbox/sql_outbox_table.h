@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
 #include "broker/db/transaction.h"
+#include "broker/db/transaction_queue.h"
 #include "broker/inbox/pokes.h"
 #include "broker/outbox/outbox_table.h"
 #include "broker/publish/publication_rules.h"
@@ -20,10 +20,10 @@ class SqlOutboxTable final : public OutboxTable {
  public:
   // Each lane has an Outbox of its own, since notifications wait for inboxes' locks, and events
   // wait for gateways and the authorizer.
-  enum class Lane : uint8_t { kNotifications, kEventsAndRechecks };
+  enum class OutboxLane : uint8_t { kNotifications, kEventsAndRechecks };
 
-  SqlOutboxTable(ConnectionPool& pool, Lane lane, const PublicationRules& rules, Pokes& pokes)
-      : notifies_(lane == Lane::kNotifications),
+  SqlOutboxTable(ConnectionPool& pool, OutboxLane lane, const PublicationRules& rules, Pokes& pokes)
+      : notifies_(lane == OutboxLane::kNotifications),
         rules_(rules),
         pokes_(pokes),
         database_(pool, notifies_ ? WorkClass::kBatch : WorkClass::kShort, 1) {}
@@ -44,7 +44,7 @@ class SqlOutboxTable final : public OutboxTable {
   const bool notifies_;
   const PublicationRules& rules_;
   Pokes& pokes_;
-  Database database_;
+  TransactionQueue database_;
 };
 
 // Stores the broker's rules where the SQL functions read them, so that those refuse what the broker

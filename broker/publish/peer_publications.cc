@@ -11,8 +11,8 @@ PeerPublications::PeerPublications(const TopicRules& rules, Routing& routing,
     : rules_(rules), publisher_(publisher), downlinks_(downlinks) {
   routing.ReceiveEvents({
       .deliver = std::bind_front(&PeerPublications::Deliver, this),
-      .missed = std::bind_front(&Publisher::AnnounceMissed, &publisher),
-      .missed_all = std::bind_front(&Publisher::AnnounceAllMissed, &publisher),
+      .missed = std::bind_front(&Publisher::AnnouncePeerGap, &publisher),
+      .missed_all = std::bind_front(&Publisher::AnnouncePeerGapOnAll, &publisher),
       .schedule = std::bind_front(&PublishScheduler::SubmitFromPeers, &scheduler),
       .has_room = [&scheduler] { return !scheduler.blocked_here(); },
       .uncongested = std::bind_front(&PublishScheduler::Resume, &scheduler),

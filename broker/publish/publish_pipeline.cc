@@ -24,7 +24,7 @@ absl::Status PublishPipeline::Submit(std::unique_ptr<PublishSource> source, size
 }
 
 v1::PublishResponse PublishPipeline::PublishForClient(Draft draft, AfterReply& after_reply) {
-  v1::PublishResponse response = publisher_.Estimate(draft, publisher_.Count(draft));
+  v1::PublishResponse response = publisher_.Estimate(draft, publisher_.ResolveRecipients(draft));
   after_reply.Add([this, draft = std::move(draft)]() mutable { Route(draft); });
   return response;
 }

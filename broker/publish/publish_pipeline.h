@@ -32,7 +32,7 @@ class PublishSource {
   // Validates the next item and overwrites `draft` with it.
   virtual Validated TakeNext(Draft& draft) = 0;
 
-  // `subscribers` is as from Publisher::Count.
+  // `subscribers` is as from Publisher::ResolveRecipients.
   virtual void OnPublished(const Draft& draft, uint32_t subscribers) = 0;
   virtual void OnInvalid(const absl::Status& status) = 0;
   // The last call. An error means that the items without an answer are not published. It is
@@ -40,7 +40,7 @@ class PublishSource {
   virtual void OnEnd(const absl::Status& status) = 0;
 };
 
-// The path of every publication from a backend, a client or the SQL outbox. Its steps are:
+// The path of every publication from a backend or the SQL outbox. Its steps are:
 //
 // 1. Wait for a turn, and for room on the links (PublishScheduler).
 // 2. Validate (PublicationRules, called by the source).
@@ -50,6 +50,9 @@ class PublishSource {
 //
 // While an item waits in a step, so do the later items of its source, which keeps them in order.
 // Other sources go on.
+//
+// A client's publication joins at step 4, through PublishForClient. It does its waiting earlier, in
+// CommandQueue, because it must stay in order with the socket's other commands.
 class PublishPipeline {
  public:
   PublishPipeline(PublishScheduler& scheduler, Removals& removals, Publisher& publisher)

@@ -44,7 +44,7 @@ ReportParts SumOfTwo(const DeliveryReport& report) {
 
 }  // namespace
 
-uint32_t Publisher::Count(Draft& draft) {
+uint32_t Publisher::ResolveRecipients(Draft& draft) {
   v1::Publication& publication = draft.publication();
   const ConnectionId excluded{publication.excluded_gateway(), publication.excluded_connection()};
   publication.clear_topics();
@@ -134,7 +134,7 @@ uint64_t Publisher::AwaitReceipts(uint32_t subscribers, const DeliveryReport& re
 
 uint32_t Publisher::Deliver(Draft& draft, const DeliveryReport& report) {
   ++published_;
-  const uint32_t subscribers = Count(draft);
+  const uint32_t subscribers = ResolveRecipients(draft);
   for (const Topic& topic : draft.topics) parts_.watchers.Offer(topic.name, draft.publication());
   draft.item.set_receipt(report ? AwaitReceipts(subscribers, report, ReportTimeout(draft)) : 0);
   if (deliveries_.empty()) return subscribers;
@@ -160,13 +160,13 @@ void Publisher::AnnounceMembersChanged(const std::string& topic) {
   SendGap({TopicKind::kNamespaced, topic}, item);
 }
 
-void Publisher::AnnounceMissed(const Topic& topic) {
+void Publisher::AnnouncePeerGap(const Topic& topic) {
   v1::Down item;
   item.set_missed(topic.name);
   SendGap(topic, item);
 }
 
-void Publisher::AnnounceAllMissed() {
+void Publisher::AnnouncePeerGapOnAll() {
   parts_.watchers.AnnounceGaps();
   v1::Down item;
   item.set_missed("");

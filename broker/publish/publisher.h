@@ -34,13 +34,15 @@ class Publisher {
 
   explicit Publisher(const Parts& parts) : parts_(parts) {}
 
-  // How many pairs of a socket and a topic the draft would reach now, on this broker.
-  uint32_t Count(Draft& draft);
+  // Lists in the publication those of its topics that have sockets on this broker. Returns how many
+  // pairs of a socket and a topic it would reach now.
+  uint32_t ResolveRecipients(Draft& draft);
   // The reply to a publisher who wants no report. To `count` it adds one socket for each other
   // broker that has any.
   v1::PublishResponse Estimate(const Draft& draft, uint32_t count) const;
 
-  // These two return what Count would. The draft's report may be called before they return.
+  // These two return what ResolveRecipients would. The draft's report may be called before they
+  // return.
   uint32_t Publish(Draft& draft);
   // Leaves the other brokers out.
   uint32_t DeliverLocally(Draft& draft) { return Deliver(draft, draft.report); }
@@ -53,8 +55,8 @@ class Publisher {
   // The members of a presence topic have changed without events.
   void AnnounceMembersChanged(const std::string& topic);
   // Another broker's events on the topic, or on any topic, may have been lost.
-  void AnnounceMissed(const Topic& topic);
-  void AnnounceAllMissed();
+  void AnnouncePeerGap(const Topic& topic);
+  void AnnouncePeerGapOnAll();
 
   uint64_t published() const { return published_; }
 

@@ -8,7 +8,7 @@
 #include "broker/access/field_reader.h"
 #include "broker/access/removal_kinds.h"
 #include "broker/inbox/insert.h"
-#include "broker/inbox/notice.h"
+#include "broker/inbox/notification_draft.h"
 #include "broker/services/no_database.h"
 
 namespace belfry {
@@ -64,14 +64,14 @@ AccessService::Changed AccessService::PutResource(const v1::PutResourceRequest& 
       .navigate_folder_id = CanonicalId(
           read.Text("navigate_folder_id", request.navigate_folder_id(), kMaxLabelBytes)),
   };
-  return ChangeGrants(read.status(), Speed::kQuick,
+  return ChangeGrants(read.status(), ChangeClass::kQuick,
                       [resource](Transaction& tx) { return belfry::PutResource(tx, resource); });
 }
 
 AccessService::Changed AccessService::DeleteResource(const v1::DeleteResourceRequest& request) {
   ResourceFieldReader read(parts_.rules);
   const std::string resource = read.StoredResource("resource", request.resource());
-  return ChangeGrants(read.status(), Speed::kUnbounded,
+  return ChangeGrants(read.status(), ChangeClass::kUnbounded,
                       [resource](Transaction& tx) { return belfry::DeleteResource(tx, resource); });
 }
 
@@ -87,21 +87,23 @@ AccessService::Changed AccessService::Grant(const v1::GrantRequest& request) {
   if (request.has_expires_at()) grant.expires_at = read.Moment("expires_at", request.expires_at());
   const auto work = [this, grant, silent = request.silent()](Transaction& tx) {
     const Granted granted = PutGrant(tx, grant);
-    const std::optional<Notice> notice = Notice::ForGrant(grant, granted, Now::Read().wall);
-    if (notice && !silent) {
-      parts_.pokes.Received(tx, InsertNotifications(tx, {&*notice, 1}).recipients);
+    const std::optional<NotificationDraft> draft =
+        NotificationDraft::ForGrant(grant, granted, Now::Read().wall);
+    if (draft && !silent) {
+      parts_.pokes.Received(tx, InsertNotifications(tx, {&*draft, 1}).recipients);
     }
     return granted.edit;
   };
   const bool notifies_group = !request.silent() && grant.subject.starts_with(kGroupPrefix);
-  return ChangeGrants(read.status(), notifies_group ? Speed::kSlow : Speed::kQuick, work);
+  return ChangeGrants(read.status(), notifies_group ? ChangeClass::kSlow : ChangeClass::kQuick,
+                      work);
 }
 
 AccessService::Changed AccessService::Revoke(const v1::RevokeRequest& request) {
   ResourceFieldReader read(parts_.rules);
   const std::string resource = read.StoredResource("resource", request.resource());
   const std::string subject = ReadGrantee(read, request.subject());
-  return ChangeGrants(read.status(), Speed::kUrgent, [resource, subject](Transaction& tx) {
+  return ChangeGrants(read.status(), ChangeClass::kUrgent, [resource, subject](Transaction& tx) {
     return DeleteGrant(tx, resource, subject);
   });
 }
@@ -110,7 +112,7 @@ AccessService::Changed AccessService::Revoke(const v1::RevokeRequest& request) {
 AccessService::Changed AccessService::AddMember(const v1::MembershipRequest& request) {
   FieldReader read;
   const Membership membership = ReadMembership(read, request);
-  return Change(read.status(), Speed::kQuick, [membership](Transaction& tx) {
+  return Change(read.status(), ChangeClass::kQuick, [membership](Transaction& tx) {
     return belfry::AddMember(tx, membership.group, membership.member);
   });
 }
@@ -118,7 +120,7 @@ AccessService::Changed AccessService::AddMember(const v1::MembershipRequest& req
 AccessService::Changed AccessService::RemoveMember(const v1::MembershipRequest& request) {
   FieldReader read;
   const Membership membership = ReadMembership(read, request);
-  return Change(read.status(), Speed::kUrgent, [membership](Transaction& tx) {
+  return Change(read.status(), ChangeClass::kUrgent, [membership](Transaction& tx) {
     return belfry::RemoveMember(tx, membership.group, membership.member);
   });
 }
@@ -153,18 +155,20 @@ Future<absl::StatusOr<v1::CheckResponse>> AccessService::Check(const v1::CheckRe
   co_return response;
 }
 
-AccessService::Changed AccessService::ChangeGrants(const absl::Status& checked, Speed speed,
+AccessService::Changed AccessService::ChangeGrants(const absl::Status& checked,
+                                                   ChangeClass change_class,
                                                    const AccessChanges::Work& work) {
-  if (!parts_.own_authorizer) return Change(checked, speed, work);
+  if (!parts_.remote_authorizer) return Change(checked, change_class, work);
   return Changed::Ready(absl::FailedPreconditionError(
       "AUTHORIZER_URL replaces the built-in resources and grants; call Recheck after a change"));
 }
 
-AccessService::Changed AccessService::Change(absl::Status checked, Speed speed,
+AccessService::Changed AccessService::Change(absl::Status checked, ChangeClass change_class,
                                              AccessChanges::Work work) {
   if (parts_.changes == nullptr) co_return NoDatabase();
   if (!checked.ok()) co_return checked;
-  const absl::Status status = co_await parts_.changes->CommitAndEnforce(speed, std::move(work));
+  const absl::Status status =
+      co_await parts_.changes->CommitAndEnforce(change_class, std::move(work));
   if (!status.ok()) co_return status;
   co_return v1::AccessResponse();
 }

@@ -23,13 +23,13 @@ class AccessService {
     Removals& removals;
     Pokes& pokes;
     AccessChanges* changes;  // Null without a database.
-    bool own_authorizer;     // An application's authorizer has replaced the built-in grants.
+    bool remote_authorizer;  // An application's authorizer has replaced the built-in grants.
   };
 
   AccessService(MethodTable& table, const Keyring& keys, const Parts& parts);
 
  private:
-  using Speed = AccessChanges::Speed;
+  using ChangeClass = AccessChanges::ChangeClass;
   using Changed = Future<absl::StatusOr<v1::AccessResponse>>;
 
   Changed PutResource(const v1::PutResourceRequest& request);
@@ -42,8 +42,9 @@ class AccessService {
   Future<absl::StatusOr<v1::CheckResponse>> Check(const v1::CheckRequest& request);
 
   // These run `work`, unless `checked`, the outcome of reading the request, is an error.
-  Changed ChangeGrants(const absl::Status& checked, Speed speed, const AccessChanges::Work& work);
-  Changed Change(absl::Status checked, Speed speed, AccessChanges::Work work);
+  Changed ChangeGrants(const absl::Status& checked, ChangeClass change_class,
+                       const AccessChanges::Work& work);
+  Changed Change(absl::Status checked, ChangeClass change_class, AccessChanges::Work work);
 
   Parts parts_;
 };

@@ -33,18 +33,18 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
   // Starts whatever can be started.
   void Advance() {
     if (!writing_ && !replies_.empty()) Write();
-    if (stage_ != Stage::kPublishing && !writing_) unanswered_ = {};
+    if (phase_ != Phase::kPublishing && !writing_) unanswered_ = {};
     ReadOn();
     if (end_ && !writing_) call_->Finish(*end_);
   }
 
  private:
-  enum class Stage : uint8_t { kIdle, kReading, kPublishing };
+  enum class Phase : uint8_t { kIdle, kReading, kPublishing };
 
   void ReadOn() {
     constexpr size_t kMaxUnsentReplies = 16;
-    if (stage_ != Stage::kIdle || end_ || replies_.size() >= kMaxUnsentReplies) return;
-    stage_ = Stage::kReading;
+    if (phase_ != Phase::kIdle || end_ || replies_.size() >= kMaxUnsentReplies) return;
+    phase_ = Phase::kReading;
     call_->ReadEncoded(*v1::PublishBatchRequest::descriptor(),
                        [this, self = shared_from_this()](const GrpcCall::Encoded& received) {
                          if (received.ok() && *received) return Publish(*received);
@@ -59,7 +59,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
       end_ = std::move(ready);
       return Advance();
     }
-    stage_ = Stage::kPublishing;
+    phase_ = Phase::kPublishing;
     const auto done = [this, self = shared_from_this()](const auto& response) {
       if (!response.ok()) return;
       replies_.push_back(response->SerializeAsString());
@@ -67,7 +67,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
           response->errors().rbegin()->code() != grpc::StatusCode::INVALID_ARGUMENT) {
         end_ = absl::UnavailableError("an authz_changed may not have reached every broker");
       }
-      stage_ = Stage::kIdle;
+      phase_ = Phase::kIdle;
       // Reading and replying both write to the backend, which must not delay the events.
       parts_.loop.Defer([self] { self->ReadOn(); });
       parts_.loop.AfterWrites([self] { self->Advance(); });
@@ -93,7 +93,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
   PublishMethodParts parts_;
   std::shared_ptr<GrpcCall> call_;
   std::deque<std::string> replies_;
-  Stage stage_ = Stage::kIdle;
+  Phase phase_ = Phase::kIdle;
   bool writing_ = false;
   Busy::Token unanswered_;
   std::optional<absl::Status> end_;  // Set once nothing more will be read.

@@ -20,51 +20,52 @@ namespace belfry {
 namespace {
 
 // `item` is a NotifyRequest in `request`.
-absl::StatusOr<Notice> NoticeFrom(const EncodedRequest& request, std::string_view item,
-                                  const PublicationRules& rules) {
+absl::StatusOr<NotificationDraft> DraftFrom(const EncodedRequest& request, std::string_view item,
+                                            const PublicationRules& rules) {
   v1::NotifyRequest decoded;
   if (absl::Status status = request.DecodeItem(item, rules.max_event_bytes, decoded);
       !status.ok()) {
     return status;
   }
-  absl::StatusOr<Notice> notice = Notice::From(decoded, rules);
+  absl::StatusOr<NotificationDraft> draft = NotificationDraft::From(decoded, rules);
   // Decoding has turned `data` into `json`, and an error must name the field that was sent.
   constexpr std::string_view kJsonPrefix = "json: ";
-  const std::string_view error = Std(notice.status().message());
+  const std::string_view error = Std(draft.status().message());
   if (error.starts_with(kJsonPrefix) &&
       EncodedRequest::HasData(item, *v1::NotifyRequest::descriptor())) {
     return InvalidField("data", error.substr(kJsonPrefix.size()));
   }
-  return notice;
+  return draft;
 }
 
 void Notify(const InboxServiceParts& parts,
             const UnaryCall<EncodedRequest, v1::NotifyResponse>& call) {
-  absl::StatusOr<Notice> notice = NoticeFrom(call.request(), call.request().bytes(), parts.rules);
-  if (!notice.ok()) return call.Answer(notice.status());
+  absl::StatusOr<NotificationDraft> draft =
+      DraftFrom(call.request(), call.request().bytes(), parts.rules);
+  if (!draft.ok()) return call.Answer(draft.status());
   const auto answer = [call = call.WithoutRequest()](const Notifier::Results& results) {
     if (!results.front().ok()) return call.Answer(results.front().status());
     v1::NotifyResponse response;
     response.set_created(*results.front());
     call.Answer(response);
   };
-  parts.notifier.Notify({*std::move(notice)}, answer);
+  parts.notifier.Notify({*std::move(draft)}, answer);
 }
 
 // A NotifyBatch whose items are being checked, a step at a time. They are then stored together.
-class NoticeBatch {
+class DraftBatch {
  public:
   using BatchCall = UnaryCall<EncodedRequest, v1::NotifyBatchResponse>;
 
-  NoticeBatch(const InboxServiceParts& parts, const BatchCall& call)
+  DraftBatch(const InboxServiceParts& parts, const BatchCall& call)
       : parts_(parts), call_(call.WithoutRequest()), items_(call.shared_request()) {}
 
-  // About what the request and its notices will hold. The largest batch is charged less, so that
+  // About what the request and its drafts will hold. The largest batch is charged less, so that
   // it fits in the scheduler and leaves room for small ones.
   static size_t Charge(const BatchCall& call) {
-    const size_t notices = sizeof(Notice) * call.request().outer_fields() +
-                           sizeof(std::string) * call.request().fields();
-    return std::min(call.bytes() + notices, PublishScheduler::kMaxWaitingBytes * 3 / 4);
+    const size_t drafts = sizeof(NotificationDraft) * call.request().outer_fields() +
+                          sizeof(std::string) * call.request().fields();
+    return std::min(call.bytes() + drafts, PublishScheduler::kMaxWaitingBytes * 3 / 4);
   }
 
   // A PublishScheduler::Step.
@@ -72,10 +73,11 @@ class NoticeBatch {
     for (StepBudget budget; !items_.done() && !budget.spent(); items_.Advance()) {
       budget.SpendItem();
       budget.SpendBytes(items_.item().size());
-      absl::StatusOr<Notice> notice = NoticeFrom(items_.request(), items_.item(), parts_.rules);
+      absl::StatusOr<NotificationDraft> draft =
+          DraftFrom(items_.request(), items_.item(), parts_.rules);
       const bool unexplained = checks_.size() - notices_.size() >= kMaxExplainedErrors;
-      checks_.push_back(unexplained ? absl::Status(notice.status().code(), "") : notice.status());
-      if (notice.ok()) notices_.push_back(*std::move(notice));
+      checks_.push_back(unexplained ? absl::Status(draft.status().code(), "") : draft.status());
+      if (draft.ok()) notices_.push_back(*std::move(draft));
     }
     if (!items_.done()) return false;
     parts_.notifier.Notify(std::move(notices_), std::bind_front(Answer, call_, std::move(checks_)));
@@ -104,14 +106,14 @@ class NoticeBatch {
   InboxServiceParts parts_;
   BatchCall call_;
   BatchReader items_;
-  std::vector<absl::Status> checks_;  // One for each item so far.
-  std::vector<Notice> notices_;       // Those that passed.
+  std::vector<absl::Status> checks_;        // One for each item so far.
+  std::vector<NotificationDraft> notices_;  // Those that passed.
 };
 
 void NotifyBatch(const InboxServiceParts& parts, PublishScheduler& scheduler,
-                 const NoticeBatch::BatchCall& call) {
-  const auto step = std::bind_front(&NoticeBatch::Step, std::make_shared<NoticeBatch>(parts, call));
-  if (scheduler.Submit(NoticeBatch::Charge(call), step).ok()) return;
+                 const DraftBatch::BatchCall& call) {
+  const auto step = std::bind_front(&DraftBatch::Step, std::make_shared<DraftBatch>(parts, call));
+  if (scheduler.Submit(DraftBatch::Charge(call), step).ok()) return;
   call.Answer(absl::ResourceExhaustedError("64 MiB of notifications wait to be checked"));
 }
 
@@ -141,7 +143,8 @@ Future<absl::StatusOr<v1::EraseUserResponse>> EraseUser(InboxServiceParts parts,
     EraseIdempotencyKeys(tx, user);
     return edit;
   };
-  const auto committed = co_await parts.access.Commit(AccessChanges::Speed::kSlow, erase_access);
+  const auto committed =
+      co_await parts.access.Commit(AccessChanges::ChangeClass::kSlow, erase_access);
   if (!committed.ok()) co_return committed.status();
 
   const auto closed = co_await parts.disconnector.CutOffUser(user);

@@ -8,7 +8,7 @@
 #include "broker/auth/lockouts.h"
 #include "broker/cluster/peers.h"
 #include "broker/cluster/removal_log.h"
-#include "broker/db/database.h"
+#include "broker/db/transaction_queue.h"
 #include "broker/sockets/evictor.h"
 #include "common/base/clock.h"
 #include "common/base/future.h"
@@ -24,7 +24,7 @@ class Disconnector {
     Peers& peers;
     RemovalLog& log;
     Scheduler& scheduler;
-    Database* database;  // Null if there is none.
+    TransactionQueue* database;  // Null if there is none.
   };
 
   using Disconnected = Future<absl::StatusOr<v1::DisconnectResponse>>;

@@ -72,7 +72,7 @@ Broker::Broker(const BrokerConfig& config)
       access_service_(table_, api_keys_,
                       {bus_.rules.topics, bus_.permits, bus_.removals, pokes_,
                        stored_ ? &stored_->access : nullptr,
-                       /*own_authorizer=*/!config.authorizer_url.empty()}),
+                       /*remote_authorizer=*/!config.authorizer_url.empty()}),
       link_service_(table_, gateway_keys_,
                     {bus_.dispatcher, bus_.downlinks, cluster_->leadership(), loop_},
                     {.max_event_bytes = bus_.rules.max_event_bytes,

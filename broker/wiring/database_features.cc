@@ -13,15 +13,15 @@ DatabaseFeatures::DatabaseFeatures(ConnectionPool& pool, Bus& bus, Pokes& pokes,
     : access(pool,
              {bus.permits, bus.removals, bus.env.cluster.removal_log(), bus.peers, bus.env.clock}),
       inboxes(pool, pokes),
-      notifier(std::bind_front(&DatabaseFeatures::CommitNotices, this)),
+      notifier(std::bind_front(&DatabaseFeatures::CommitDrafts, this)),
       retention(pool, {bus.rules, bus.publisher, bus.env.cluster.leadership(), bus.env.clock},
                 retention_days),
       bus_(bus),
       pokes_(pokes),
-      small_notices_(pool, WorkClass::kBatch, 1),
-      crowd_notices_(pool, WorkClass::kLong, 1),
-      notification_rows_(pool, SqlOutboxTable::Lane::kNotifications, bus.rules, pokes),
-      event_rows_(pool, SqlOutboxTable::Lane::kEventsAndRechecks, bus.rules, pokes),
+      small_commits_(pool, WorkClass::kBatch, 1),
+      crowd_commits_(pool, WorkClass::kLong, 1),
+      notification_rows_(pool, SqlOutboxTable::OutboxLane::kNotifications, bus.rules, pokes),
+      event_rows_(pool, SqlOutboxTable::OutboxLane::kEventsAndRechecks, bus.rules, pokes),
       notification_outbox_(notification_rows_, bus.pipeline, bus.env.cluster.leadership(),
                            bus.env.clock),
       event_outbox_(event_rows_, bus.pipeline, bus.env.cluster.leadership(), bus.env.clock) {}
@@ -46,14 +46,15 @@ void DatabaseFeatures::Drain(const Busy::Token& busy) {
   event_outbox_.Drain(busy);
 }
 
-void DatabaseFeatures::CommitNotices(Notifier::Lane lane, std::span<const Notice> notices,
-                                     Notifier::Committed done) {
-  const auto store = [this, notices](Transaction& tx) {
-    InsertedNotifications inserted = InsertNotifications(tx, notices);
+void DatabaseFeatures::CommitDrafts(Notifier::CommitLane lane,
+                                    std::span<const NotificationDraft> drafts,
+                                    Notifier::Committed done) {
+  const auto store = [this, drafts](Transaction& tx) {
+    InsertedNotifications inserted = InsertNotifications(tx, drafts);
     pokes_.Received(tx, std::move(inserted.recipients));
-    return std::move(inserted.rows_by_notice);
+    return std::move(inserted.rows_by_draft);
   };
-  Database& queue = lane == Notifier::Lane::kCrowd ? crowd_notices_ : small_notices_;
+  TransactionQueue& queue = lane == Notifier::CommitLane::kCrowd ? crowd_commits_ : small_commits_;
   queue.Run(TransactionKind::kWrite, store, std::move(done));
 }
 

@@ -5,10 +5,10 @@
 
 #include "broker/access/access_changes.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
 #include "broker/db/transaction.h"
+#include "broker/db/transaction_queue.h"
 #include "broker/inbox/inboxes.h"
-#include "broker/inbox/notice.h"
+#include "broker/inbox/notification_draft.h"
 #include "broker/inbox/notifier.h"
 #include "broker/inbox/pokes.h"
 #include "broker/jobs/retention.h"
@@ -37,13 +37,13 @@ class DatabaseFeatures {
   Retention retention;
 
  private:
-  void CommitNotices(Notifier::Lane lane, std::span<const Notice> notices,
-                     Notifier::Committed done);
+  void CommitDrafts(Notifier::CommitLane lane, std::span<const NotificationDraft> drafts,
+                    Notifier::Committed done);
 
   Bus& bus_;
   Pokes& pokes_;
-  Database small_notices_;
-  Database crowd_notices_;
+  TransactionQueue small_commits_;
+  TransactionQueue crowd_commits_;
   SqlOutboxTable notification_rows_;
   SqlOutboxTable event_rows_;
   Outbox notification_outbox_;

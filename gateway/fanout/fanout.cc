@@ -188,7 +188,7 @@ void Fanout::Serve(Recipient& recipient) {
   for (const FrameRange& range : owed_) AddToReceipts(range, admitted);
   if (admitted) return recipient.Deliver(MergeOwed());
   for (const FrameRange& range : owed_) {
-    if (range.run->topic != nullptr) recipient.Missed(range.run->topic->first);
+    if (range.run->topic != nullptr) recipient.OnDropped(range.run->topic->first);
   }
   std::erase_if(owed_, [this](const FrameRange& range) { return range.run != &direct_; });
   if (!owed_.empty()) recipient.DeliverReserved(MergeOwed());

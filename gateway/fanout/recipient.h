@@ -19,7 +19,7 @@ class Recipient {
   // Sends the turn's frames other than events, if the turn has no events or Admit refused them.
   virtual void DeliverReserved(std::string_view frames) = 0;
   // Reports that events on `topic` were dropped because Admit refused them.
-  virtual void Missed(std::string_view topic) = 0;
+  virtual void OnDropped(std::string_view topic) = 0;
 
  protected:
   // `encoder` writes this recipient's frames. A guest gets no presence events.

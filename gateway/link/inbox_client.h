@@ -25,6 +25,10 @@ class InboxClient {
   // been destroyed, which bounds the memory that one user's pages can take.
   void Send(const v1::InboxCall& call, Duration timeout, const Done& done);
 
+  // Drops the calls that wait, whose callbacks hold their HTTP connections. Call it after the loop
+  // has stopped, and while those connections' workers still exist.
+  void Clear() { limiter_ = {}; }
+
  private:
   void Start(const v1::InboxCall& call, Duration timeout, const Done& done);
 

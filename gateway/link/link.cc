@@ -68,6 +68,7 @@ void Link::Stop() {
     if (stream_) std::exchange(stream_, nullptr)->Cancel("stopping");
   });
   loop_.Stop();
+  inbox_.Clear();
 }
 
 void Link::Send(uint64_t epoch, std::string items) {

@@ -62,14 +62,14 @@ std::vector<v1::Commands> HeldTopics::RestoreCommands() const {
   return groups;
 }
 
-void HeldTopics::NoteMissed(std::string_view topic) {
-  if (const auto found = held_.find(topic); found != held_.end()) found->second.missed = true;
+void HeldTopics::NoteDropped(std::string_view topic) {
+  if (const auto found = held_.find(topic); found != held_.end()) found->second.dropped = true;
 }
 
-void HeldTopics::AnnounceMissed() {
+void HeldTopics::AnnounceDrops() {
   for (auto& [topic, state] : held_) {
     // A suspended topic's gap comes when its delivery resumes.
-    if (std::exchange(state.missed, false) && !state.suspended) {
+    if (std::exchange(state.dropped, false) && !state.suspended) {
       AnnounceGap(topic, "slow_consumer");
     }
   }

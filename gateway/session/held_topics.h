@@ -37,10 +37,10 @@ class HeldTopics {
   // Returns the commands that ask the broker for the suspended topics again.
   std::vector<v1::Commands> RestoreCommands() const;
 
-  // NoteMissed records that a full mailbox dropped events of `topic`. AnnounceMissed sends rt.gap
+  // NoteDropped records that a full mailbox dropped events of `topic`. AnnounceDrops sends rt.gap
   // for each such topic.
-  void NoteMissed(std::string_view topic);
-  void AnnounceMissed();
+  void NoteDropped(std::string_view topic);
+  void AnnounceDrops();
   // Sends rt.gap for one topic.
   void AnnounceGap(std::string_view topic, std::string_view reason);
   // Sends rt.gap for every live topic.
@@ -51,7 +51,7 @@ class HeldTopics {
     bool automatic = false;
     bool by_backend = false;
     bool suspended = false;
-    bool missed = false;
+    bool dropped = false;
   };
 
   HeldTopic& MakeLive(std::string_view topic);

@@ -354,7 +354,7 @@ void Session::Restore() {
 
 void Session::OnOverflow(bool drained) {
   if (!gaps_) return End(CloseReason::kSlowConsumer);
-  if (drained) topics_.AnnounceMissed();
+  if (drained) topics_.AnnounceDrops();
 }
 
 Time Session::deadline() const {

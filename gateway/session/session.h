@@ -45,7 +45,7 @@ class Session {
   void OnGap(std::string_view topic, Now now);
 
   // Notes that the mailbox had no room for events on `topic`.
-  void OnMissed(std::string_view topic) { topics_.NoteMissed(topic); }
+  void OnDropped(std::string_view topic) { topics_.NoteDropped(topic); }
   // Handles a mailbox that has overflowed. `drained` says whether it has emptied since.
   void OnOverflow(bool drained);
 

@@ -52,7 +52,7 @@ std::optional<HttpResponse> HandshakeFault(const HttpRequest& request) {
       return std::nullopt;
     }
     return ErrorResponse(http::status::bad_request, "bad_handshake",
-                         "an upgrade needs HTTP/1.1, Host and a valid Sec-WebSocket-Key");
+                         "an upgrade needs GET, HTTP/1.1, Host and a valid Sec-WebSocket-Key");
   }
   HttpResponse response =
       ErrorResponse(http::status::upgrade_required, "upgrade_required",

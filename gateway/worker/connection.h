@@ -73,7 +73,7 @@ class Connection final : public Recipient, private TransportObserver {
   bool Admit(size_t bytes) override;
   void Deliver(std::string_view frames) override;
   void DeliverReserved(std::string_view frames) override { transport_->WriteReserved(frames); }
-  void Missed(std::string_view topic) override { session_.OnMissed(topic); }
+  void OnDropped(std::string_view topic) override { session_.OnDropped(topic); }
 
   void OnMessage(std::string_view payload, bool binary) override;
   void OnChange() override;

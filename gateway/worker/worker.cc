@@ -199,7 +199,7 @@ bool Worker::Take(const LinkItems& items, Now now) {
     const v1::Down& item = items.response->items(next_item_);
     if (item.receipt() != 0 && next_topic_ == 0) receipts_.emplace_back().set_id(item.receipt());
     if (!item.has_publication()) {
-      Route(item, now);
+      HandleControlItem(item, now);
     } else if (!Publish(item.publication(), item.receipt() == 0 ? nullptr : &receipts_.back())) {
       receipt_unfinished_ = item.receipt() != 0;
       return false;
@@ -230,7 +230,7 @@ bool Worker::Publish(const v1::Publication& publication, v1::Receipt* receipt) {
 }
 
 // Every worker sees every item, and passes over those for the others' sockets.
-void Worker::Route(const v1::Down& item, Now now) {
+void Worker::HandleControlItem(const v1::Down& item, Now now) {
   if (item.has_missed() && item.missed().empty()) {
     return connections_.ForEachSession([&](Session& session) { session.OnGap({}, now); });
   }

@@ -33,7 +33,8 @@ struct WorkerOptions {
 
 // A thread, and the connections that live on it. It works in turns: it runs the I/O handlers that
 // are ready, takes in what the link has brought, and then writes to each connection once. It knows
-// no client protocol: each connection brings its own transport and frame encoder.
+// no framing: each connection brings its own transport and frame encoder. Every session speaks
+// JSON-RPC.
 class Worker {
  public:
   using AnswerHandler = std::function<void(const v1::Down&)>;
@@ -89,7 +90,7 @@ class Worker {
   bool Take(const LinkLost& lost, Now now);
   bool Take(const LinkItems& items, Now now);
   bool Publish(const v1::Publication& publication, v1::Receipt* receipt);
-  void Route(const v1::Down& item, Now now);
+  void HandleControlItem(const v1::Down& item, Now now);
   void GiveUpOn(uint64_t number);
   void CloseGradually(std::vector<uint64_t> numbers, Time next, Duration interval);
   void UpdateMetrics();

@@ -55,7 +55,7 @@ export const BUGS = [
     rule: "delivered outside a subscription",
     file: "gateway/session/held_topics.cc",
     good: "fanout_.Leave(recipient_, topic);\n  held_.erase(topic);",
-    bad: "held_.find(topic)->second.missed = false;",
+    bad: "held_.find(topic)->second.dropped = false;",
   },
   {
     rule: "notification lost",

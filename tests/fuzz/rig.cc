@@ -37,7 +37,7 @@ class Rig::FuzzSocket final : public Recipient {
     }
   }
   void DeliverReserved(std::string_view frames) override { Deliver(frames); }
-  void Missed(std::string_view topic) override { session.OnMissed(topic); }
+  void OnDropped(std::string_view topic) override { session.OnDropped(topic); }
 
  private:
   Rig& rig_;
@@ -116,12 +116,15 @@ void Rig::Act(char action) {
   if (action == 'r') bus_.permits.Recheck({Fact::Scope({}, {}).Gone()});
   if (action == 'l') host_.linked ? Unlink() : Link();
   if (action == 'd') {
-    bus_.evictor.Apply(CloseRemoval(ConnectionId{1, 2}.ToString(), /*removed=*/true), Evictor::Closing::kAll);
+    bus_.evictor.Apply(CloseRemoval(ConnectionId{1, 2}.ToString(), /*removed=*/true),
+                       Evictor::Closing::kAll);
   }
   if (action == 'f') first.session.OnOverflow(/*drained=*/first.has_room = !first.has_room);
   if (action == 's' || action == 'u') {
-    const auto change = action == 's' ? &BackendSubscriptions::Subscribe : &BackendSubscriptions::Unsubscribe;
-    (bus_.backend_subscriptions.*change)({1, 1}, *bus_.rules.topics.Parse("doc:a")).Then([](const auto&) {});
+    const auto change =
+        action == 's' ? &BackendSubscriptions::Subscribe : &BackendSubscriptions::Unsubscribe;
+    (bus_.backend_subscriptions.*change)({1, 1}, *bus_.rules.topics.Parse("doc:a"))
+        .Then([](const auto&) {});
   }
   for (int ticks = action == 't' ? 3 : action == 'T' ? 55 : 0; ticks > 0; --ticks) {
     time_.Pass(Downlinks::kTick);

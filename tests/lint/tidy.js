@@ -15,7 +15,10 @@ const OUTPUT = join(ROOT, "build/tidy");
 /** The build's own commands, less GCC's precompiled header, which Clang cannot read. */
 const sources = JSON.parse(readFileSync(join(ROOT, "build/compile_commands.json")))
   .filter(({ file }) => !relative(ROOT, file).startsWith("build/"))
-  .map((entry) => ({ ...entry, command: entry.command.replace(/ -include \S+|-Winvalid-pch/g, "") }));
+  .map((entry) => ({
+    ...entry,
+    command: entry.command.replace(/ -include \S+|-Winvalid-pch/g, ""),
+  }));
 
 /** A program's unit tests count as one folder. */
 const folderOf = ({ file }) => dirname(relative(ROOT, file)).replace(/^(tests\/unit\/\w+).*/, "$1");
@@ -60,7 +63,7 @@ const commands = [...sources, ...queue].map(({ directory, file, command }) => ({
 writeFileSync(join(OUTPUT, "compile_commands.json"), JSON.stringify(commands));
 
 async function work() {
-  for (let unit; (unit = queue.shift()); ) {
+  for (let unit; (unit = queue.shift());) {
     const found = await findings(unit);
     if (!found) continue;
     if (unit.parts) {

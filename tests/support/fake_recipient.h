@@ -37,11 +37,11 @@ class FakeRecipient final : public Recipient {
   }
 
   void DeliverReserved(std::string_view frames) override { Deliver(frames); }
-  void Missed(std::string_view topic) override { missed.emplace(topic); }
+  void OnDropped(std::string_view topic) override { dropped.emplace(topic); }
 
   bool has_room = true;
   std::vector<std::string> payloads;
-  std::set<std::string> missed;
+  std::set<std::string> dropped;
   int writes = 0;
   size_t largest_write = 0;
 };

@@ -13,6 +13,7 @@ namespace belfry {
 struct ManualCluster final : Cluster {
   struct Log final : RemovalLog {
     void AppendAndAwait(const std::vector<v1::Removal>& removals, const Done& done) override {
+      if (alone) return done(absl::OkStatus());
       waiting.emplace_back(removals.size(), done);
     }
     // Ends the oldest wait, and returns how many removals it was for.
@@ -23,6 +24,7 @@ struct ManualCluster final : Cluster {
       return count;
     }
 
+    bool alone = false;
     std::vector<std::pair<size_t, Done>> waiting;
   };
 

@@ -204,7 +204,7 @@ class AccessGraph {
 }  // namespace
 
 void BuiltInAuthorizer::Check(std::vector<Question> questions, Done done) {
-  Database& database = questions.front().slow ? slow_checks_ : checks_;
+  TransactionQueue& database = questions.front().slow ? slow_checks_ : checks_;
   const auto answer = [questions = std::move(questions)](Transaction& tx) {
     AccessGraph graph(tx, questions);
     std::vector<Permission> permissions;

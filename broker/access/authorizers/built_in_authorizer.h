@@ -4,7 +4,7 @@
 
 #include "broker/access/authorizer.h"
 #include "broker/db/connection_pool.h"
-#include "broker/db/database.h"
+#include "broker/db/transaction_queue.h"
 
 namespace belfry {
 
@@ -18,8 +18,8 @@ class BuiltInAuthorizer final : public Authorizer {
   void Check(std::vector<Question> questions, Done done) override;
 
  private:
-  Database checks_;
-  Database slow_checks_;
+  TransactionQueue checks_;
+  TransactionQueue slow_checks_;
 };
 
 }  // namespace belfry

@@ -6,6 +6,9 @@ CREATE TABLE belfry.eviction_lists (
   topic_prefix text NOT NULL,
   PRIMARY KEY (event, list)
 );
+-- These serve from now until a broker has taken the lease.
+INSERT INTO belfry.eviction_lists
+VALUES ('authz_changed', 'affected_folders', 'folder:'), ('authz_changed', 'affected_resources', '');
 
 -- For an event on a user's :authz topic.
 CREATE FUNCTION belfry.check_eviction(event_name text, data json) RETURNS void
@@ -18,6 +21,9 @@ BEGIN
   PERFORM belfry.require(coalesce(bool_or(key = ANY (lists)), true), 'data',
     'has neither ' || array_to_string(lists, ' nor '))
   FROM json_object_keys(data) AS key;
+  PERFORM belfry.require(coalesce(json_typeof(data -> list), 'null') IN ('array', 'null'), list,
+    'must be a list of strings')
+  FROM unnest(lists) AS list;
   PERFORM belfry.check_topic(list, topic_prefix || item, false)
   FROM belfry.eviction_lists, json_array_elements_text(nullif(data ->> list, 'null')::json) AS item
   WHERE event = event_name;

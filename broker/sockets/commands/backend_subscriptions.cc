@@ -26,9 +26,9 @@ BackendSubscriptions::Changed BackendSubscriptions::Assign(ConnectionId id, cons
   switch (parts_.sockets.Subscribe(id, topic, {.by_backend = true}, after_reply)) {
     case Registry::SubscribeResult::kClosed:
       return Changed::Ready(KeepClosed(id));
-    case Registry::SubscribeResult::kPeerLimit:
+    case Registry::SubscribeResult::kSocketLimit:
       return Changed::Ready(v1::OUTCOME_PEER_LIMIT);
-    case Registry::SubscribeResult::kHubLimit:
+    case Registry::SubscribeResult::kBrokerLimit:
       return Changed::Ready(v1::OUTCOME_HUB_LIMIT);
     case Registry::SubscribeResult::kSubscribed:
       break;

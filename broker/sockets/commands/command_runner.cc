@@ -93,9 +93,9 @@ Verdict CommandRunner::Subscribe(Context& context, const PreparedCommand& prepar
   switch (parts_.sockets.Subscribe(context.id, *prepared.topic, options, context.after_reply)) {
     case Registry::SubscribeResult::kSubscribed:
       return {};
-    case Registry::SubscribeResult::kPeerLimit:
+    case Registry::SubscribeResult::kSocketLimit:
       return {v1::REFUSAL_SUB_LIMIT, "sub_limit"};
-    case Registry::SubscribeResult::kHubLimit:
+    case Registry::SubscribeResult::kBrokerLimit:
       return {v1::REFUSAL_HUB_LIMIT, "hub_limit"};
     case Registry::SubscribeResult::kClosed:
       break;

@@ -53,8 +53,8 @@ Registry::SubscribeResult Registry::Subscribe(ConnectionId id, std::string_view 
     held->second.by_backend = held->second.by_backend || subscription.by_backend;
     return SubscribeResult::kSubscribed;
   }
-  if (topics.size() >= limits_.topics_per_connection) return SubscribeResult::kPeerLimit;
-  if (subscriptions_ >= limits_.subscriptions) return SubscribeResult::kHubLimit;
+  if (topics.size() >= limits_.topics_per_connection) return SubscribeResult::kSocketLimit;
+  if (subscriptions_ >= limits_.subscriptions) return SubscribeResult::kBrokerLimit;
   auto& [name, audience] = *topics_.try_emplace(topic).first;
   if (audience.by_gateway.empty()) topics_in_order_.insert(name);
   Add(audience, id, who);

@@ -27,8 +27,7 @@ class Registry {
     size_t subscriptions;
   };
 
-  // The two limits are those of one socket and of the whole broker, named as in v1::Outcome.
-  enum class SubscribeResult : uint8_t { kSubscribed, kClosed, kPeerLimit, kHubLimit };
+  enum class SubscribeResult : uint8_t { kSubscribed, kClosed, kSocketLimit, kBrokerLimit };
 
   // How many of a topic's subscribers one gateway has.
   struct GatewayCount {

@@ -166,7 +166,7 @@ test("rt.refresh extends a socket, and its role follows the new ticket", async (
   await sleep(1100); // Until the first ticket has expired.
   for (const topic of ["server:status", "job:kept"]) await expectUndisturbed(cluster, ada, topic);
 
-  // The new role is also what the gateway replays.
+  // The new role is also what the gateway restores the socket with.
   await cluster.broker.kill();
   await cluster.startBroker();
   await assert.rejects(ada.subscribe("job:a"), { message: "topic_forbidden" });

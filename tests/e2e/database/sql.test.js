@@ -166,6 +166,8 @@ test("belfry.publish takes exactly what Publish takes", async (t) => {
     { affected_folders: [id] },
     { affected_folders: ["7"] },
     { affected_resources: 7 },
+    { affected_folders: JSON.stringify([id]) },
+    { affected_resources: [7] },
     { affected_resources: null },
     { affectedFolders: [id] },
   ];

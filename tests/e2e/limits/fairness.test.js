@@ -119,6 +119,20 @@ test("a user's large pages wait at the gateway, and not in front of another's li
   await load;
 });
 
+test("a gateway stops cleanly while a user's calls wait in it", async (t) => {
+  const cluster = await startStored(t, postgres);
+  await notifyBatch(cluster, [notice("ada")]);
+  const inbox = await inboxOf(cluster);
+  const locker = await postgres.connect(cluster.database.url);
+  await locker.query("BEGIN; LOCK belfry.notifications");
+  const files = await metric(cluster.gateway, "process_open_fds");
+  const lists = Promise.allSettled(range(20, () => inbox.list()));
+  await expectMetric(cluster.gateway, "process_open_fds", (now) => now >= files + 19);
+  assert.equal(await cluster.gateway.kill("SIGINT"), 0, cluster.gateway.log);
+  assert.ok((await lists).every(({ status }) => status === "rejected"));
+  await locker.query("COMMIT");
+});
+
 test("calls that wait for a lock leave the connections to those that do not", async (t) => {
   const cluster = await startStored(t, postgres);
   const access = accessOf(cluster);

@@ -10,16 +10,16 @@ using testing::ElementsAre;
 class NotifierTest : public testing::Test {
  protected:
   struct OpenCommit {
-    Notifier::Lane lane;
-    std::string kinds;  // One letter for each notice.
+    Notifier::CommitLane lane;
+    std::string kinds;  // One letter for each draft.
     Notifier::Committed done;
   };
 
-  // One call, with a notice for each letter of `kinds`.
-  void Notify(const std::string& kinds, const Notice& like = {.users = {"ada"}}) {
-    std::vector<Notice> notices(kinds.size(), like);
-    for (size_t i = 0; i < kinds.size(); ++i) notices[i].kind = kinds[i];
-    notifier_.Notify(std::move(notices), [this, kinds](const Notifier::Results& results) {
+  // One call, with a draft for each letter of `kinds`.
+  void Notify(const std::string& kinds, const NotificationDraft& like = {.users = {"ada"}}) {
+    std::vector<NotificationDraft> drafts(kinds.size(), like);
+    for (size_t i = 0; i < kinds.size(); ++i) drafts[i].kind = kinds[i];
+    notifier_.Notify(std::move(drafts), [this, kinds](const Notifier::Results& results) {
       std::string& codes = answers_.emplace_back(kinds + ":");
       for (const auto& result : results)
         codes += " " + absl::StatusCodeToString(result.status().code());
@@ -37,10 +37,11 @@ class NotifierTest : public testing::Test {
 
   std::deque<OpenCommit> commits_;
   std::vector<std::string> answers_;
-  Notifier notifier_{[this](Notifier::Lane lane, std::span<const Notice> notices, auto done) {
-    OpenCommit& commit = commits_.emplace_back(OpenCommit{lane, "", std::move(done)});
-    for (const Notice& notice : notices) commit.kinds += notice.kind;
-  }};
+  Notifier notifier_{
+      [this](Notifier::CommitLane lane, std::span<const NotificationDraft> drafts, auto done) {
+        OpenCommit& commit = commits_.emplace_back(OpenCommit{lane, "", std::move(done)});
+        for (const NotificationDraft& draft : drafts) commit.kinds += draft.kind;
+      }};
 };
 
 TEST_F(NotifierTest, WhatArrivesDuringACommitSharesTheNext) {
@@ -55,7 +56,7 @@ TEST_F(NotifierTest, WhatArrivesDuringACommitSharesTheNext) {
   EXPECT_TRUE(commits_.empty());
 }
 
-TEST_F(NotifierTest, RefusedNoticeFailsAloneAndTheOthersKeepTheirOrder) {
+TEST_F(NotifierTest, RefusedDraftFailsAloneAndTheOthersKeepTheirOrder) {
   Notify("axbc");
   Notify("d");
   std::vector<std::string> tried;
@@ -76,12 +77,12 @@ TEST_F(NotifierTest, OutageFailsEverythingThatWaitsAndNothingThatIsStored) {
   EXPECT_EQ(EndCommit(), "e");
 }
 
-TEST_F(NotifierTest, NoticeForAGroupHoldsUpNoOther) {
+TEST_F(NotifierTest, DraftForAGroupHoldsUpNoOther) {
   Notify("g", {.groups = {"group:all"}});
   Notify("a");
   ASSERT_EQ(commits_.size(), 2);
-  EXPECT_EQ(commits_[0].lane, Notifier::Lane::kCrowd);
-  EXPECT_EQ(commits_[1].lane, Notifier::Lane::kFewRecipients);
+  EXPECT_EQ(commits_[0].lane, Notifier::CommitLane::kCrowd);
+  EXPECT_EQ(commits_[1].lane, Notifier::CommitLane::kFewRecipients);
 }
 
 TEST_F(NotifierTest, PastTheLimitCallsAreRefusedUntilTheDatabaseCatchesUp) {

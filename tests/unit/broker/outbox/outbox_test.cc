@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <map>
 
+#include "broker/access/removal_kinds.h"
 #include "tests/support/test_bus.h"
 
 namespace belfry {

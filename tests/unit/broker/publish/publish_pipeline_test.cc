@@ -78,6 +78,15 @@ TEST_F(PublishPipelineTest, NothingFollowsAnEvictionThatMayNotBeInForce) {
   EXPECT_EQ(answers_, "failed");
 }
 
+// Outside the scheduler's turn, a long batch would hold the loop without ever yielding.
+TEST_F(PublishPipelineTest, EvictionsThatNeedNoWaitStayInsideTheSchedulersTurn) {
+  cluster.log.alone = true;
+  const std::vector requests{Eviction("job:b"), Event("one"), Eviction("job:c"), Event("two")};
+  EXPECT_TRUE(
+      bus.pipeline.Submit(std::make_unique<ListedSource>(bus.rules, requests, answers_), 0).ok());
+  EXPECT_EQ(answers_, "ok ok ok ok end");
+}
+
 TEST_F(PublishPipelineTest, WaitsWhileAGatewayIsAtCapacity) {
   bus.downlinks.Send(kSocket.gateway, std::string(1 << 20, '\0'), 0);
   Submit({Event("one")}, answers_);

@@ -141,7 +141,7 @@ TEST(Fanout, FullMailboxLosesEventsButNoReply) {
   fanout.Send(slow, "second");
   fanout.Flush();
   EXPECT_THAT(slow.payloads, ElementsAre("first", "second"));
-  EXPECT_THAT(slow.missed, ElementsAre("busy"));
+  EXPECT_THAT(slow.dropped, ElementsAre("busy"));
   EXPECT_THAT(fast.payloads, ElementsAre(Frame("busy", "1")));
 }
 

@@ -7,8 +7,8 @@
 #include "belfry/v1/inbox.pb.h"
 #include "broker/server/requests/data_json.h"
 #include "broker/server/requests/json_request.h"
-#include "common/rpc/message_json.h"
 #include "common/base/json.h"
+#include "common/rpc/message_json.h"
 #include "google/protobuf/descriptor.pb.h"
 #include "google/protobuf/util/json_util.h"
 

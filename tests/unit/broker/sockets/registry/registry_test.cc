@@ -22,8 +22,8 @@ struct Model {
     if (!users.contains(id)) return SubscribeResult::kClosed;
     if (held.contains({id, topic})) return SubscribeResult::kSubscribed;
     const size_t own = std::ranges::count(held, id, [](const auto& pair) { return pair.first; });
-    if (own == kLimits.topics_per_connection) return SubscribeResult::kPeerLimit;
-    if (held.size() == kLimits.subscriptions) return SubscribeResult::kHubLimit;
+    if (own == kLimits.topics_per_connection) return SubscribeResult::kSocketLimit;
+    if (held.size() == kLimits.subscriptions) return SubscribeResult::kBrokerLimit;
     held.emplace(id, topic);
     return SubscribeResult::kSubscribed;
   }

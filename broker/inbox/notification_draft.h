@@ -13,14 +13,15 @@
 namespace belfry {
 
 // A notification that has passed its checks, for any number of recipients, and has not been stored.
-struct Notice {
+struct NotificationDraft {
   // A failure is an InvalidArgument that names the field.
-  static absl::StatusOr<Notice> From(const v1::NotifyRequest& request,
-                                     const PublicationRules& rules);
+  static absl::StatusOr<NotificationDraft> From(const v1::NotifyRequest& request,
+                                                const PublicationRules& rules);
 
-  // The share_granted notice for a grant. There is none if the grant is a token's, is a repeat, or
+  // The share_granted draft for a grant. There is none if the grant is a token's, is a repeat, or
   // has expired already.
-  static std::optional<Notice> ForGrant(const Grant& grant, const Granted& granted, absl::Time now);
+  static std::optional<NotificationDraft> ForGrant(const Grant& grant, const Granted& granted,
+                                                   absl::Time now);
 
   std::vector<std::string> users;
   std::vector<std::string> groups;  // As subjects.

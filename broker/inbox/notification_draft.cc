@@ -1,4 +1,4 @@
-#include "broker/inbox/notice.h"
+#include "broker/inbox/notification_draft.h"
 
 #include <fmt/format.h>
 #include <utility>
@@ -41,10 +41,10 @@ bool HasNul(std::string_view json) {
 
 }  // namespace
 
-absl::StatusOr<Notice> Notice::From(const v1::NotifyRequest& request,
-                                    const PublicationRules& rules) {
+absl::StatusOr<NotificationDraft> NotificationDraft::From(const v1::NotifyRequest& request,
+                                                          const PublicationRules& rules) {
   FieldReader read;
-  Notice notice{
+  NotificationDraft draft{
       .exclude_user = read.OptionalUser("exclude_user", request.exclude_user()),
       .kind = read.Text("kind", request.kind(), PublicationRules::kMaxNameBytes),
       .idempotency_key = read.Text("idempotency_key", request.idempotency_key(), kMaxKeyBytes),
@@ -53,26 +53,28 @@ absl::StatusOr<Notice> Notice::From(const v1::NotifyRequest& request,
     read.Reject("users", "name at least one user or group");
   }
   for (int i = 0; i < request.users_size() && read.status().ok(); ++i) {
-    notice.users.push_back(read.User(fmt::format("users[{}]", i), request.users(i)));
+    draft.users.push_back(read.User(fmt::format("users[{}]", i), request.users(i)));
   }
   for (int i = 0; i < request.groups_size() && read.status().ok(); ++i) {
-    notice.groups.push_back(read.Group(fmt::format("groups[{}]", i), request.groups(i)));
+    draft.groups.push_back(read.Group(fmt::format("groups[{}]", i), request.groups(i)));
   }
-  absl::StatusOr<std::string> payload = Payload(request, rules.max_event_bytes, notice.kind);
+  absl::StatusOr<std::string> payload = Payload(request, rules.max_event_bytes, draft.kind);
   if (!payload.ok()) return payload.status();
   if (HasNul(*payload)) {
     read.Reject(v1::NotifyRequest::descriptor()->FindFieldByNumber(request.body_case())->name(),
                 "has the character \\u0000 (NUL), which PostgreSQL cannot store as JSON");
   }
-  if (notice.kind.empty()) {
+  if (draft.kind.empty()) {
     read.Reject("kind", fmt::format("must have 1 to {} bytes", PublicationRules::kMaxNameBytes));
   }
   if (!read.status().ok()) return read.status();
-  notice.payload = *std::move(payload);
-  return notice;
+  draft.payload = *std::move(payload);
+  return draft;
 }
 
-std::optional<Notice> Notice::ForGrant(const Grant& grant, const Granted& granted, absl::Time now) {
+std::optional<NotificationDraft> NotificationDraft::ForGrant(const Grant& grant,
+                                                             const Granted& granted,
+                                                             absl::Time now) {
   if (!granted.is_new || grant.subject.starts_with(kTokenPrefix) ||
       grant.expires_at.value_or(absl::InfiniteFuture()) <= now) {
     return std::nullopt;
@@ -89,15 +91,15 @@ std::optional<Notice> Notice::ForGrant(const Grant& grant, const Granted& grante
   if (!navigate_folder_id.empty()) share.set_navigate_folder_id(navigate_folder_id);
   if (grant.expires_at) *share.mutable_expires_at() = ToTimestamp(*grant.expires_at);
 
-  Notice notice{.exclude_user = grant.granter,
-                .kind = "share_granted",
-                .payload = *ToJson(share, Unset::kNull)};
+  NotificationDraft draft{.exclude_user = grant.granter,
+                          .kind = "share_granted",
+                          .payload = *ToJson(share, Unset::kNull)};
   if (grant.subject.starts_with(kGroupPrefix)) {
-    notice.groups.push_back(grant.subject);
+    draft.groups.push_back(grant.subject);
   } else {
-    notice.users.push_back(grant.subject.substr(kUserPrefix.size()));
+    draft.users.push_back(grant.subject.substr(kUserPrefix.size()));
   }
-  return notice;
+  return draft;
 }
 
 }  // namespace belfry

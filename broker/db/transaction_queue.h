@@ -11,11 +11,11 @@
 
 namespace belfry {
 
-// The database as one part of the broker uses it, from the loop: a queue of transactions of one
-// class, with a bounded share of the pool.
-class Database {
+// How one part of the broker uses the database, from the loop. It runs transactions of one class,
+// in the order in which they come, on a bounded share of the pool.
+class TransactionQueue {
  public:
-  Database(ConnectionPool& pool, WorkClass work_class, size_t max_connections)
+  TransactionQueue(ConnectionPool& pool, WorkClass work_class, size_t max_connections)
       : pool_(pool), queue_(pool.AddQueue(work_class, max_connections)) {}
 
   // Runs `work(Transaction&)` on a thread of the pool, and again if it loses a deadlock or gives
