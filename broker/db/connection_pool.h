@@ -72,7 +72,7 @@ class ConnectionPool {
   void Start(Queue& queue, PooledConnection& worker);
   void OnEnd(Queue& queue, PooledConnection& worker, const TransactionPtr& job, bool connected);
   void Finish(const TransactionPtr& job, const absl::Status& status);
-  void AwaitInDoubt(const TransactionPtr& doubted);
+  void AwaitInDoubt(const TransactionPtr& in_doubt);
   void ExpireWaiting();
 
   const std::string url_;

@@ -7,9 +7,9 @@
 namespace belfry {
 namespace {
 
-constexpr const char* kName = "notifications_cleanup";
+constexpr const char* kJobName = "notifications_cleanup";
 constexpr const char* kSchedule = "schedule";
-constexpr int64_t kRowsPerBatch = 2000;
+constexpr int64_t kRowsPerDelete = 2000;
 
 struct Deleted {
   int64_t rows;
@@ -22,20 +22,20 @@ Deleted DeleteSome(Transaction& tx, uint32_t days, bool scheduled) {
       DELETE FROM belfry.notifications WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM belfry.notifications WHERE read_at < now() - $1 * interval '24 hours'
         ORDER BY read_at LIMIT $2 FOR UPDATE SKIP LOCKED)))",
-                                days, kRowsPerBatch)
+                                days, kRowsPerDelete)
                            .affected();
   const int64_t keys = tx.Query(R"(
       DELETE FROM belfry.idempotency_keys WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM belfry.idempotency_keys WHERE used_at < now() - interval '24 hours'
         ORDER BY used_at LIMIT $1 FOR UPDATE SKIP LOCKED)))",
-                                kRowsPerBatch)
+                                kRowsPerDelete)
                            .affected();
-  const bool more = rows == kRowsPerBatch || keys == kRowsPerBatch;
+  const bool more = rows == kRowsPerDelete || keys == kRowsPerDelete;
   if (!more && scheduled) {
     tx.Query(R"(
         INSERT INTO belfry.jobs (name, finished_at) VALUES ($1, now())
         ON CONFLICT (name) DO UPDATE SET finished_at = now())",
-             kName);
+             kJobName);
   }
   return {rows, more};
 }
@@ -43,7 +43,7 @@ Deleted DeleteSome(Transaction& tx, uint32_t days, bool scheduled) {
 v1::KnownEvent RunStarted(const std::string& actor, absl::Time now) {
   v1::KnownEvent event;
   v1::JobRunStarted& started = *event.mutable_job_run_started();
-  started.set_name(kName);
+  started.set_name(kJobName);
   started.set_actor(actor);
   *started.mutable_started_at() = ToTimestamp(now);
   return event;
@@ -52,7 +52,7 @@ v1::KnownEvent RunStarted(const std::string& actor, absl::Time now) {
 v1::KnownEvent RunProgress(uint32_t deleted, bool more) {
   v1::KnownEvent event;
   v1::JobRunProgress& progress = *event.mutable_job_run_progress();
-  progress.set_name(kName);
+  progress.set_name(kJobName);
   progress.set_step(deleted);
   // Counting ahead would cost about as much as deleting, so the total is 0 until it is known.
   progress.set_total(more ? 0 : deleted);
@@ -63,7 +63,7 @@ v1::KnownEvent RunProgress(uint32_t deleted, bool more) {
 v1::KnownEvent RunEnded(const absl::Status& status, absl::Time now) {
   v1::KnownEvent event;
   v1::JobRunEnded& ended = *event.mutable_job_run_ended();
-  ended.set_name(kName);
+  ended.set_name(kJobName);
   ended.set_success(status.ok());
   ended.set_reason(std::string(status.message()));
   *ended.mutable_ended_at() = ToTimestamp(now);
@@ -79,7 +79,7 @@ void Retention::Schedule() {
     return tx
         .Query(R"(
         SELECT FROM belfry.jobs WHERE name = $1 AND finished_at > now() - interval '24 hours')",
-               kName)
+               kJobName)
         .empty();
   };
   database_.Run(TransactionKind::kRead, is_due, [this](const absl::StatusOr<bool>& due) {
@@ -129,7 +129,7 @@ Future<absl::StatusOr<uint32_t>> Retention::CleanUp(uint32_t days, std::string a
 
 void Retention::Report(const v1::KnownEvent& event) {
   v1::PublishRequest request;
-  request.add_topics(std::string("job:") + kName);
+  request.add_topics(std::string("job:") + kJobName);
   *request.mutable_known() = event;
   // It fails only under limits so low that nobody could hold the topic or get the event.
   if (Draft draft; parts_.rules.Check(request, draft).ok()) parts_.publisher.Publish(draft);

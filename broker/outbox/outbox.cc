@@ -11,7 +11,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kPollEvery{30};
-constexpr milliseconds kRetryEvery{200};
+constexpr milliseconds kRetryAfter{200};
 // What was committed while no broker ran waits this long, for gateways to bring their sockets back.
 constexpr milliseconds kRelinkTime{1500};
 constexpr size_t kRowsPerBatch = 2000;
@@ -41,7 +41,7 @@ class Outbox::TakenItems final : public PublishSource {
   // The rows that were not published are still in the table, and are read again. Even a delay of
   // zero lets the links be written before the others are deleted.
   void OnEnd(const absl::Status& status) override {
-    outbox_.PollAfter(status.ok() ? Duration() : kRetryEvery);
+    outbox_.PollAfter(status.ok() ? Duration() : kRetryAfter);
   }
 
  private:
@@ -86,12 +86,12 @@ void Outbox::OnTaken(OutboxTable::Taken taken) {
 }
 
 void Outbox::OnFailure(const absl::Status& status, int64_t first_id) {
-  if (!absl::IsInternal(status) || first_id == 0) return PollAfter(kRetryEvery);
+  if (!absl::IsInternal(status) || first_id == 0) return PollAfter(kRetryAfter);
   if (search_.done()) search_ = Bisector(kRowsPerBatch, Bisector::Order::kKeepOrder);
   if (search_.Split()) return PollAfter(milliseconds(1));
   table_.SetAside(first_id, std::string(status.message()), [this](const absl::Status& set_aside) {
     if (set_aside.ok()) search_ = {};
-    PollAfter(set_aside.ok() ? kPollEvery : kRetryEvery);
+    PollAfter(set_aside.ok() ? kPollEvery : kRetryAfter);
   });
 }
 

@@ -28,7 +28,7 @@ absl::StatusOr<NotificationDraft> ReadNotification(const Rows::Row& row) {
   NotificationDraft notification{.users = {read.User("user_id", row.Text(kUser))},
                                  .kind = std::string(row.Text(kName)),
                                  .payload = std::string(row.Text(kBody))};
-  const absl::Status status = read.status().ok() ? CheckJson(notification.payload) : read.status();
+  absl::Status status = read.status().ok() ? CheckJson(notification.payload) : read.status();
   if (!status.ok()) return status;
   return notification;
 }

@@ -16,7 +16,7 @@
 namespace belfry {
 namespace {
 
-absl::Status Refused(std::string_view why) {
+absl::Status BadProof(std::string_view why) {
   return absl::UnauthenticatedError(fmt::format("the DPoP proof {}", why));
 }
 
@@ -36,29 +36,29 @@ absl::StatusOr<v1::Proof> CheckProof(std::string_view proof, const ProofTarget& 
                                      absl::Time now) {
   const std::optional<Jws> jws = Jws::Parse(proof);
   if (!jws || StringMember(jws->header, "typ") != "dpop+jwt" || jws->header.contains("crit")) {
-    return Refused("is not a JWT whose typ is dpop+jwt");
+    return BadProof("is not a JWT whose typ is dpop+jwt");
   }
   const auto* jwk = jws->header.if_contains("jwk");
   const std::optional<VerifyingKey> key = jwk ? VerifyingKey::FromJwk(*jwk) : std::nullopt;
-  if (!key) return Refused("needs a jwk: a public key for ES256 or RS256");
-  if (key->Thumbprint() != target.thumbprint) return Refused("has another key than the token's");
-  if (!key->Signed(*jws)) return Refused("has a wrong signature");
+  if (!key) return BadProof("needs a jwk: a public key for ES256 or RS256");
+  if (key->Thumbprint() != target.thumbprint) return BadProof("has another key than the token's");
+  if (!key->Signed(*jws)) return BadProof("has a wrong signature");
 
   const auto claim = [&](std::string_view name) { return StringMember(jws->claims, name); };
-  if (claim("htm") != target.method) return Refused("is for another method (htm)");
+  if (claim("htm") != target.method) return BadProof("is for another method (htm)");
   if (!IsFor(claim("htu"), target)) {
-    return Refused("is for another address (htu); behind a proxy, the gateway needs PUBLIC_URL");
+    return BadProof("is for another address (htu); behind a proxy, the gateway needs PUBLIC_URL");
   }
   if (claim("ath") != absl::WebSafeBase64Escape(Sha256(target.token))) {
-    return Refused("is for another token (ath)");
+    return BadProof("is for another token (ath)");
   }
   const absl::Time issued = TimeMember(jws->claims, "iat").value_or(absl::InfinitePast());
   if (issued < now - absl::FromChrono(kProofMaxAge) ||
       issued > now + absl::FromChrono(kProofMaxLead)) {
-    return Refused(fmt::format("needs an iat from {} s ago to {} s ahead", kProofMaxAge.count(),
-                               kProofMaxLead.count()));
+    return BadProof(fmt::format("needs an iat from {} s ago to {} s ahead", kProofMaxAge.count(),
+                                kProofMaxLead.count()));
   }
-  if (claim("jti").empty()) return Refused("needs a jti");
+  if (claim("jti").empty()) return BadProof("needs a jti");
 
   v1::Proof checked;
   checked.set_digest(Sha256(fmt::format("{}.{}", target.thumbprint, claim("jti"))));

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
-struct json_t;
+struct json_t;  // NOLINT(readability-identifier-naming): Jansson chooses this name.
 
 namespace belfry {
 

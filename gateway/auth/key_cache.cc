@@ -15,7 +15,7 @@ namespace json = boost::json;
 using std::chrono::seconds;
 
 constexpr seconds kTimeout{3};
-constexpr seconds kShortestPause{1};
+constexpr seconds kMinFetchInterval{1};
 constexpr seconds kRetryPause{10};
 constexpr std::chrono::minutes kUsualPause{5};
 constexpr std::chrono::hours kStaleAfter{24};
@@ -88,7 +88,7 @@ void KeyCache::Run(const std::stop_token& stop) {
       fetched_at_ = start;
     }
     for (const Done& done : served) done(keys);
-    wake_.wait_until(lock, stop, start + kShortestPause, [] { return false; });
+    wake_.wait_until(lock, stop, start + kMinFetchInterval, [] { return false; });
     wake_.wait_until(lock, stop, start + (keys.ok() ? kUsualPause : kRetryPause),
                      [this] { return !waiting_.empty() || !keys_; });
   }

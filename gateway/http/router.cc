@@ -32,7 +32,7 @@ Router::Router(std::vector<Route> routes) {
     same->routes.push_back(std::move(route));
   }
   // Of two paths, the one whose first parameter comes later is tried first.
-  std::ranges::stable_sort(paths_, [](const PathRoutes& one, const PathRoutes& other) {
+  std::ranges::sort(paths_, [](const PathRoutes& one, const PathRoutes& other) {
     return std::ranges::lexicographical_compare(one.segments, other.segments, {}, IsParameter,
                                                 IsParameter);
   });

@@ -67,8 +67,8 @@ export const BUGS = [
   {
     rule: "notification doubled",
     file: "broker/inbox/insert.cc",
-    good: "DropRepeats(tx, notices, rows);",
-    bad: "if (notices.empty()) $&",
+    good: "DropRepeats(tx, drafts, rows);",
+    bad: "if (drafts.empty()) $&",
   },
   {
     rule: "badge wrong",

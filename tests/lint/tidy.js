@@ -1,78 +1,96 @@
-// Runs clang-tidy on all C++, or on the folders that are named.
+// Runs clang-tidy on all C++, or on the files whose paths start with one of the arguments.
 //
-// Nearly all of clang-tidy's time goes on the libraries' headers, again for each file. So the files
-// of a folder are first checked as one. Only if that finds something are they checked one by one,
-// which gives the true places, and clears a clash of two files' private names.
+// Nearly all of clang-tidy's time goes into the libraries' headers, again for each file. So many
+// files are laid end to end and checked as one unit. A unit that does not compile, because two of
+// its files have the same private name, is checked again in halves, which only takes longer.
 
 import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { dirname, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import { ROOT } from "../support/process.js";
 
 const OUTPUT = join(ROOT, "build/tidy");
+/** clang-tidy runs a quarter faster on the allocator that Belfry uses. */
+const ENV = { ...process.env, LD_PRELOAD: "libjemalloc.so.2", MALLOC_CONF: "thp:always" };
+const MAX_UNIT_BYTES = 200_000;
+/** Files of different groups are never joined, since several have a main(). */
+const GROUPS = ["common/", "broker/", "gateway/", "tests/unit/", "tests/"];
 
-/** The build's own commands, less GCC's precompiled header, which Clang cannot read. */
+const prefixes = process.argv.length > 2 ? process.argv.slice(2) : [""];
 const sources = JSON.parse(readFileSync(join(ROOT, "build/compile_commands.json")))
-  .filter(({ file }) => !relative(ROOT, file).startsWith("build/"))
-  .map((entry) => ({
-    ...entry,
-    command: entry.command.replace(/ -include \S+|-Winvalid-pch/g, ""),
-  }));
+  .map(({ file, command }) => ({ path: relative(ROOT, file), command }))
+  .filter(({ path }) => !path.startsWith("build/") && prefixes.some((it) => path.startsWith(it)))
+  .map((source) => ({ ...source, text: readFileSync(join(ROOT, source.path), "utf8") }))
+  .sort((a, b) => a.path.localeCompare(b.path));
 
-/** A program's unit tests count as one folder. */
-const folderOf = ({ file }) => dirname(relative(ROOT, file)).replace(/^(tests\/unit\/\w+).*/, "$1");
+const bytesOf = (files) => files.reduce((sum, { text }) => sum + text.length, 0);
+const halves = (files) => [files.slice(0, files.length >> 1), files.slice(files.length >> 1)];
+const toUnits = (files) =>
+  files.length > 1 && bytesOf(files) > MAX_UNIT_BYTES ? halves(files).flatMap(toUnits) : [files];
 
-/** Writes a folder's files end to end, and returns the command for the result. */
-function joined(folder) {
-  const parts = sources.filter((source) => folderOf(source) === folder);
-  const included = new Set();
-  const text = parts
-    .map(({ file }) => readFileSync(file, "utf8"))
-    .join("")
-    .replace(/^(#include|using \w+::|namespace \w+ =).*/gm, (line) =>
-      included.has(line) ? "" : (included.add(line), line),
-    );
-  const file = join(OUTPUT, `${folder.replaceAll("/", "_")}.cc`);
-  writeFileSync(file, text);
-  // The longest command has any option that only one of the files needs.
-  const model = parts.reduce((a, b) => (options(b).length > options(a).length ? b : a));
-  return { ...model, file, command: `${options(model)} -c ${file}`, folder, parts, text };
+/** The options with which the build compiles any of the files, less GCC's precompiled header. */
+function optionsOf(files) {
+  const options = /(?<= )(-isystem \S+|-[DIOWf]\S+|-std=\S+)/g;
+  const all = new Set(files.flatMap(({ command }) => command.match(options)));
+  all.delete("-Winvalid-pch");
+  return [...all].flatMap((option) => option.replaceAll("\\", "").split(" "));
 }
 
-const options = ({ command }) => command.replace(/ -o .*/, "");
+/** Lays the files end to end. A declaration that an earlier file has made becomes an empty line. */
+function joinedText(files) {
+  const seen = new Set();
+  const once = (line) => (seen.has(line) ? "" : (seen.add(line), line));
+  const text = files.map((file) => file.text).join("");
+  return text.replace(/^(#include .*|using [\w:]+;|namespace \w+ = .*)$/gm, once);
+}
 
-/** Resolves to what clang-tidy has found, or to "" if the file is clean. */
-const findings = ({ file }) =>
-  new Promise((resolve) => {
-    const words = ["-p", OUTPUT, `--config-file=${join(ROOT, ".clang-tidy")}`, "--quiet", file];
-    execFile("clang-tidy-19", words, { maxBuffer: 2 ** 28 }, (error, stdout) =>
-      resolve(error ? stdout || error.message : ""),
-    );
+/** The file and line that a line of the joined text has come from. */
+function placeOf(files, line) {
+  for (const { path, text } of files) {
+    const lines = text.split("\n").length - 1;
+    if (line <= lines) return `${path}:${line}`;
+    line -= lines;
+  }
+}
+
+let units = 0;
+
+/** Resolves to what clang-tidy has found in the files, or to "" if they are clean. */
+function findings(files) {
+  const unit = join(OUTPUT, `unit-${++units}.cc`);
+  writeFileSync(unit, joinedText(files));
+  const words = [`--config-file=${ROOT}/.clang-tidy`, "--quiet", unit, "--", ...optionsOf(files)];
+  return new Promise((resolve) => {
+    execFile("clang-tidy-19", words, { env: ENV, maxBuffer: 2 ** 28 }, (error, stdout) => {
+      const found = error ? stdout || error.message : "";
+      resolve(found.replace(/\S*unit-\d+\.cc:(\d+)/g, (_, line) => placeOf(files, Number(line))));
+    });
   });
+}
 
-rmSync(OUTPUT, { recursive: true, force: true });
-mkdirSync(OUTPUT);
-const folders = process.argv.length > 2 ? process.argv.slice(2) : new Set(sources.map(folderOf));
-const queue = [...folders].map(joined).sort((a, b) => b.text.length - a.text.length);
-const commands = [...sources, ...queue].map(({ directory, file, command }) => ({
-  directory,
-  file,
-  command,
-}));
-writeFileSync(join(OUTPUT, "compile_commands.json"), JSON.stringify(commands));
+const queue = GROUPS.map((group) =>
+  sources.filter(({ path }) => GROUPS.find((it) => path.startsWith(it)) === group),
+)
+  .filter((files) => files.length > 0)
+  .flatMap(toUnits)
+  .sort((a, b) => bytesOf(b) - bytesOf(a));
 
 async function work() {
-  for (let unit; (unit = queue.shift());) {
-    const found = await findings(unit);
-    if (!found) continue;
-    if (unit.parts) {
-      console.error(`Checking ${unit.folder} file by file, after: ${found.split("\n")[0]}`);
-      queue.push(...unit.parts);
-    } else {
+  while (queue.length > 0) {
+    const files = queue.shift();
+    const found = await findings(files);
+    const errors = found.match(/.*\[clang-diagnostic-error\]/g);
+    if (errors && files.length > 1) {
+      console.error(`Checking ${files.length} files again in halves, after:\n${errors.join("\n")}`);
+      queue.unshift(...halves(files));
+    } else if (found) {
       console.error(found);
       process.exitCode = 1;
     }
   }
 }
+
+rmSync(OUTPUT, { recursive: true, force: true });
+mkdirSync(OUTPUT);
 await Promise.all(Array.from({ length: availableParallelism() }, work));

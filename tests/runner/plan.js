@@ -28,6 +28,7 @@ const ON_NEWEST_POSTGRES = ["access/grants", "database/", "inbox/"];
 
 /** These load the machine on purpose, or judge by speed, so nothing runs beside them. */
 const EXCLUSIVE = [
+  "bus/watch",
   "cluster/chaos",
   "limits/fairness",
   "limits/memory-cap",

@@ -10,13 +10,13 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-std::string Event(const std::string& name, const std::string& topic = "job:a") {
+std::string Request(const std::string& name, const std::string& topic = "job:a") {
   return "topics: '" + topic + "' event: '" + name + "'";
 }
 
 std::string Eviction(const std::string& topic) {
-  return Event("authz_changed", "user:ada:authz") + R"( json: '{"affected_resources":[")" + topic +
-         R"("]}')";
+  return Request("authz_changed", "user:ada:authz") + R"( json: '{"affected_resources":[")" +
+         topic + R"("]}')";
 }
 
 class ListedSource final : public PublishSource {
@@ -53,16 +53,16 @@ class PublishPipelineTest : public testing::Test, protected TestBus {
 };
 
 TEST_F(PublishPipelineTest, AnswersEachItemInOrderAndAnInvalidOneStopsNothing) {
-  Submit({Event("one"), Event(""), Event("two")}, answers_);
+  Submit({Request("one"), Request(""), Request("two")}, answers_);
   EXPECT_EQ(answers_, "ok invalid ok end");
   EXPECT_THAT(Delivered(), ElementsAre("one", "two"));
 }
 
 TEST_F(PublishPipelineTest, WhatFollowsAnEvictionWaitsForEveryBrokerWhileOtherSourcesGoOn) {
-  Submit({Event("before"), Eviction("job:b"), Eviction("job:c"), Event(""), Event("after")},
+  Submit({Request("before"), Eviction("job:b"), Eviction("job:c"), Request(""), Request("after")},
          answers_);
   std::string other_answers;
-  Submit({Event("other")}, other_answers);
+  Submit({Request("other")}, other_answers);
   EXPECT_THAT(Delivered(), ElementsAre("before", "-job:b", "-job:c", "other"));
   EXPECT_EQ(answers_, "ok ");
 
@@ -72,7 +72,7 @@ TEST_F(PublishPipelineTest, WhatFollowsAnEvictionWaitsForEveryBrokerWhileOtherSo
 }
 
 TEST_F(PublishPipelineTest, NothingFollowsAnEvictionThatMayNotBeInForce) {
-  Submit({Eviction("job:b") + " topics: 'job:a'", Event("after")}, answers_);
+  Submit({Eviction("job:b") + " topics: 'job:a'", Request("after")}, answers_);
   cluster.log.End(absl::UnavailableError("down"));
   EXPECT_THAT(Delivered(), ElementsAre("-job:b"));
   EXPECT_EQ(answers_, "failed");
@@ -81,7 +81,7 @@ TEST_F(PublishPipelineTest, NothingFollowsAnEvictionThatMayNotBeInForce) {
 // Outside the scheduler's turn, a long batch would hold the loop without ever yielding.
 TEST_F(PublishPipelineTest, EvictionsThatNeedNoWaitStayInsideTheSchedulersTurn) {
   cluster.log.alone = true;
-  const std::vector requests{Eviction("job:b"), Event("one"), Eviction("job:c"), Event("two")};
+  const std::vector requests{Eviction("job:b"), Request("one"), Eviction("job:c"), Request("two")};
   EXPECT_TRUE(
       bus.pipeline.Submit(std::make_unique<ListedSource>(bus.rules, requests, answers_), 0).ok());
   EXPECT_EQ(answers_, "ok ok ok ok end");
@@ -89,7 +89,7 @@ TEST_F(PublishPipelineTest, EvictionsThatNeedNoWaitStayInsideTheSchedulersTurn) 
 
 TEST_F(PublishPipelineTest, WaitsWhileAGatewayIsAtCapacity) {
   bus.downlinks.Send(kSocket.gateway, std::string(1 << 20, '\0'), 0);
-  Submit({Event("one")}, answers_);
+  Submit({Request("one")}, answers_);
   EXPECT_THAT(answers_, IsEmpty());
   bus.dispatcher.DropGateway(kSocket.gateway);
   EXPECT_EQ(answers_, "ok end");
