@@ -29,6 +29,8 @@ endif()
 add_subdirectory(proto)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror)
+# A folder is compiled as one unit, and GCC takes the files that this includes for headers.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 include_directories(${PROJECT_SOURCE_DIR})
 add_shared_libraries()
 add_subdirectory(common)

@@ -26,7 +26,7 @@ add_folder(wiring
        presence publish server services sockets sockets/commands sockets/registry)
 
 add_executable(belfry-broker main.cc)
-use_precompiled_headers(belfry-broker)
+use_shared_libraries(belfry-broker)
 target_link_libraries(belfry-broker PUBLIC broker_wiring belfry_allocator)
 
 # The migrations are built into the broker, in the order of their names.

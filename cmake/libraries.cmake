@@ -40,7 +40,11 @@ function(add_shared_libraries)
     <google/protobuf/message.h> <google/protobuf/struct.pb.h> <google/protobuf/timestamp.pb.h>)
 endfunction()
 
-function(use_precompiled_headers target)
+# Gives a target the shared libraries and their precompiled headers, and compiles its files as one
+# unit. That halves the time of a build, most of which goes into the same templates again and again.
+# So two files of one target must not have the same private name.
+function(use_shared_libraries target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_link_libraries(${target} PUBLIC belfry_libraries belfry_proto)
   target_precompile_headers(${target} REUSE_FROM belfry_libraries)
 endfunction()

@@ -12,5 +12,5 @@ add_folder(http USES auth link web websocket worker)
 include(web/embed_assets.cmake)
 
 add_executable(belfry-gateway config.cc main.cc)
-use_precompiled_headers(belfry-gateway)
+use_shared_libraries(belfry-gateway)
 target_link_libraries(belfry-gateway PUBLIC gateway_http belfry_allocator)

@@ -80,7 +80,7 @@ absl::Status DatabaseUnavailable(std::string_view why, DbFault fault) {
       absl::UnavailableError("the database is unavailable: " +
                              absl::StrJoin(absl::StrSplit(Absl(why), '\n', is_cause), "; "));
   if (fault != DbFault::kOther) {
-    status.SetPayload(kFaultPayload, absl::Cord(std::string(1, static_cast<char>(fault))));
+    status.SetPayload(kFaultPayload, absl::Cord(Absl(std::string(1, static_cast<char>(fault)))));
   }
   return status;
 }

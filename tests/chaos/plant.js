@@ -21,10 +21,14 @@ export function build(bug) {
   const folder = mkdtempSync(join(scratch, "bug-"));
   const [source, object] = [join(folder, "bug.cc"), join(folder, "bug.o")];
   writeFileSync(source, planted(bug));
-  const { command } = JSON.parse(readFileSync(join(BUILD, "compile_commands.json"))).find(
-    ({ file }) => file === join(ROOT, bug.file),
+  // The build compiles each folder as one unit, which includes the folder's files.
+  const original = `"${join(ROOT, bug.file)}"`;
+  const { command, file } = JSON.parse(readFileSync(join(BUILD, "compile_commands.json"))).find(
+    (entry) => readFileSync(entry.file, "utf8").includes(original),
   );
-  execSync(command.replace(/ -o .*/, ` -w -O0 -o '${object}' -c '${source}'`), { cwd: BUILD });
+  const unit = join(folder, "unit.cc");
+  writeFileSync(unit, readFileSync(file, "utf8").replace(original, `"${source}"`));
+  execSync(command.replace(/ -o .*/, ` -w -O0 -o '${object}' -c '${unit}'`), { cwd: BUILD });
 
   for (const name of ["belfry-broker", "belfry-gateway"]) {
     copyFileSync(join(BUILD, "bin", name), join(folder, name));

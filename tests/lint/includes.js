@@ -1,16 +1,16 @@
 // Checks that each C++ file includes only the folders that add_folder() lets its own folder use, and
 // no header twice. The linker cannot see this, since a header may be all that is used of a folder.
 
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { ROOT } from "../support/process.js";
-
-const lines = (text) => text.split("\n").filter(Boolean);
+import { trackedFiles } from "./files.js";
 
 /** For each folder, those that it may include. CMake writes the table. */
 const uses = new Map(
-  lines(readFileSync(join(ROOT, "build/folders.txt"), "utf8"))
+  readFileSync(join(ROOT, "build/folders.txt"), "utf8")
+    .trim()
+    .split("\n")
     .map((line) => line.trim().split(" "))
     .map((folders) => [folders[0], folders]),
 );
@@ -37,9 +37,6 @@ function* faultsOf(file) {
   }
 }
 
-const list = ["ls-files", "--cached", "--others", "--exclude-standard", "*.cc", "*.h"];
-const faults = lines(execFileSync("git", list, { cwd: ROOT, encoding: "utf8" })).flatMap((file) => [
-  ...faultsOf(file),
-]);
+const faults = trackedFiles("*.cc", "*.h").flatMap((file) => [...faultsOf(file)]);
 for (const fault of faults) console.error(fault);
 process.exitCode = faults.length === 0 ? 0 : 1;

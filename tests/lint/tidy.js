@@ -7,8 +7,9 @@
 import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { ROOT } from "../support/process.js";
+import { trackedFiles } from "./files.js";
 
 const OUTPUT = join(ROOT, "build/tidy");
 /** clang-tidy runs a quarter faster on the allocator that Belfry uses. */
@@ -18,24 +19,25 @@ const MAX_UNIT_BYTES = 200_000;
 const GROUPS = ["common/", "broker/", "gateway/", "tests/unit/", "tests/"];
 
 const prefixes = process.argv.length > 2 ? process.argv.slice(2) : [""];
-const sources = JSON.parse(readFileSync(join(ROOT, "build/compile_commands.json")))
-  .map(({ file, command }) => ({ path: relative(ROOT, file), command }))
-  .filter(({ path }) => !path.startsWith("build/") && prefixes.some((it) => path.startsWith(it)))
-  .map((source) => ({ ...source, text: readFileSync(join(ROOT, source.path), "utf8") }))
-  .sort((a, b) => a.path.localeCompare(b.path));
+const sources = trackedFiles("*.cc")
+  .filter((path) => prefixes.some((prefix) => path.startsWith(prefix)))
+  .map((path) => ({ path, text: readFileSync(join(ROOT, path), "utf8") }));
 
 const bytesOf = (files) => files.reduce((sum, { text }) => sum + text.length, 0);
 const halves = (files) => [files.slice(0, files.length >> 1), files.slice(files.length >> 1)];
 const toUnits = (files) =>
   files.length > 1 && bytesOf(files) > MAX_UNIT_BYTES ? halves(files).flatMap(toUnits) : [files];
 
-/** The options with which the build compiles any of the files, less GCC's precompiled header. */
-function optionsOf(files) {
-  const options = /(?<= )(-isystem \S+|-[DIOWf]\S+|-std=\S+)/g;
-  const all = new Set(files.flatMap(({ command }) => command.match(options)));
-  all.delete("-Winvalid-pch");
-  return [...all].flatMap((option) => option.replaceAll("\\", "").split(" "));
-}
+/** The options with which the build compiles anything, less those that only GCC has a use for. */
+const OPTIONS = [
+  ...new Set(
+    JSON.parse(readFileSync(join(ROOT, "build/compile_commands.json"))).flatMap(({ command }) =>
+      command.match(/(?<= )(-isystem \S+|-[DIOWf]\S+|-std=\S+)/g),
+    ),
+  ),
+]
+  .filter((option) => !["-Winvalid-pch", "-Wno-subobject-linkage"].includes(option))
+  .flatMap((option) => option.replaceAll("\\", "").split(" "));
 
 /** Lays the files end to end. A declaration that an earlier file has made becomes an empty line. */
 function joinedText(files) {
@@ -60,7 +62,7 @@ let units = 0;
 function findings(files) {
   const unit = join(OUTPUT, `unit-${++units}.cc`);
   writeFileSync(unit, joinedText(files));
-  const words = [`--config-file=${ROOT}/.clang-tidy`, "--quiet", unit, "--", ...optionsOf(files)];
+  const words = [`--config-file=${ROOT}/.clang-tidy`, "--quiet", unit, "--", ...OPTIONS];
   return new Promise((resolve) => {
     execFile("clang-tidy-19", words, { env: ENV, maxBuffer: 2 ** 28 }, (error, stdout) => {
       const found = error ? stdout || error.message : "";
