@@ -1,7 +1,9 @@
 # The broker's folders, lowest first. cmake/folders.cmake explains USES.
 add_folder(db LINKS PkgConfig::libpq)
-add_folder(cluster/transport LINKS PkgConfig::nats)
-add_folder(cluster USES cluster/transport db LINKS PkgConfig::xxhash)
+add_folder(cluster)
+add_folder(cluster/transport USES cluster LINKS PkgConfig::nats)
+add_folder(cluster/mesh USES cluster cluster/transport LINKS PkgConfig::xxhash)
+add_folder(cluster/lease USES cluster db)
 add_folder(access USES cluster db LINKS PkgConfig::xxhash)
 add_folder(access/authorizers USES access db)
 add_folder(auth USES access cluster db)
@@ -22,8 +24,9 @@ add_folder(services
        sockets/commands sockets/registry
   LINKS health_proto)
 add_folder(wiring
-  USES access access/authorizers auth cluster cluster/transport db gateways inbox jobs outbox
-       presence publish server services sockets sockets/commands sockets/registry)
+  USES access access/authorizers auth cluster cluster/lease cluster/mesh cluster/transport db
+       gateways inbox jobs outbox presence publish server services sockets sockets/commands
+       sockets/registry)
 
 add_executable(belfry-broker main.cc)
 use_shared_libraries(belfry-broker)

@@ -23,6 +23,9 @@ function(add_folder path)
 
   string(REPLACE / _ target ${program}/${path})
   file(GLOB sources CONFIGURE_DEPENDS ${path}/*.cc)
+  if(NOT sources)
+    set(sources ${PROJECT_BINARY_DIR}/empty.cc)  # The folder has only headers.
+  endif()
   add_library(${target} STATIC ${sources})
   use_shared_libraries(${target})
   target_link_libraries(${target} PRIVATE ${folder_LINKS})

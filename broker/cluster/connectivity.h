@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "broker/cluster/transport/broker_id.h"
+#include "broker/cluster/broker_id.h"
 
 namespace belfry {
 

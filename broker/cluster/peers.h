@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "belfry/v1/peer.pb.h"
-#include "broker/cluster/transport/broker_id.h"
+#include "broker/cluster/broker_id.h"
 
 namespace belfry {
 

@@ -8,13 +8,13 @@
 #include "broker/access/authorizers/built_in_authorizer.h"
 #include "broker/access/authorizers/failure_isolator.h"
 #include "broker/access/authorizers/remote_authorizer.h"
-#include "broker/cluster/new_cluster.h"
 #include "broker/cluster/transport/nats_transport.h"
 #include "broker/services/bus_service.h"
 #include "broker/services/health_service.h"
 #include "broker/services/inbox_relay.h"
 #include "broker/services/inbox_service.h"
 #include "broker/wiring/bus_metrics.h"
+#include "broker/wiring/new_cluster.h"
 #include "common/runtime/process.h"
 
 namespace belfry {

@@ -10,14 +10,11 @@ export const BUGS = [
   {
     rule: "reordered",
     file: "broker/publish/publish_pipeline.cc",
-    good: "return draft.topics.empty() ? 0 : publisher_.Publish(draft);",
-    bad: `static int routed = 0;
-    static std::optional<Draft> late;
-    if (++routed % 50 == 0 && !draft.report) return late = draft, 0;
-    const uint32_t subscribers = publisher_.Publish(draft);
-    if (late) publisher_.Publish(*late);
-    late.reset();
-    return subscribers;`,
+    good: "if (!removals.empty()) break;",
+    bad: `$&
+    if (Draft later; source->has_next() && source->TakeNext(later).status.ok()) {
+      source->OnPublished(later, Route(later));
+    }`,
   },
   {
     rule: "lost in silence",
@@ -29,7 +26,7 @@ export const BUGS = [
   },
   {
     rule: "lost in silence",
-    file: "broker/cluster/mesh_routing.cc",
+    file: "broker/cluster/mesh/mesh_routing.cc",
     good: "if (confirmed.missed()) OnMissed();",
     bad: "",
     brokers: 3,
@@ -37,7 +34,7 @@ export const BUGS = [
   },
   {
     rule: "delivered after a revoke",
-    file: "broker/cluster/stored_removal_log.cc",
+    file: "broker/cluster/lease/stored_removal_log.cc",
     good: "const bool applied = read_back && std::ranges::all_of(others_, has_applied);",
     bad: "const bool applied = read_back;",
     brokers: 3,
@@ -45,7 +42,7 @@ export const BUGS = [
   },
   {
     rule: "rewound in silence",
-    file: "broker/cluster/lease.cc",
+    file: "broker/cluster/lease/lease.cc",
     good: "losses_counter_.Increment();\n  observer_->OnWaiting(",
     bad: "void(",
     brokers: 3,

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "broker/cluster/transport/broker_id.h"
+#include "broker/cluster/broker_id.h"
 #include "common/base/clock.h"
 
 namespace belfry {
