@@ -67,6 +67,8 @@ test("the demo", async (t) => {
       .locator("#folder li")
       .last()
       .evaluate((row) => row.getAnimations().forEach((it) => it.finish()));
+    // A toast that is fading has too little contrast.
+    await owner.locator(".toast").waitFor({ state: "detached" });
     await expectAccessible(owner);
     await colleague.goto("about:blank");
     await becomes(owner, members, ["owner"]);

@@ -2,11 +2,10 @@
 // and which of them may share the machine.
 //   main.js FILE...                    those files, once each
 //   main.js --all [--postgres FOLDER]  every file in every mode; FOLDER has a newer PostgreSQL
-// BELFRY_TEST_JOBS is how many files run at once.
+// BELFRY_TEST_JOBS is how many files run at once, by default one.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { shareTemplates } from "../support/postgres.js";
 import { jobFor, wholeSuite } from "./plan.js";
@@ -21,8 +20,9 @@ const { values: options, positionals: files } = parseArgs({
 });
 const jobs = options.all ? wholeSuite(options.postgres) : files.map((file) => jobFor(file));
 
-// Most of a test's time goes into waiting for the programs' timers, so a core can serve two.
-const width = Number(process.env.BELFRY_TEST_JOBS || 2 * availableParallelism());
+// Four at once on two cores take half the time, but a few tests then fail now and again, because
+// they depend on how soon a program gets the CPU.
+const width = Number(process.env.BELFRY_TEST_JOBS || 1);
 if (jobs.length === 0 || !(width >= 1)) {
   console.error("Name some files or say --all, and set BELFRY_TEST_JOBS to 1 or more if at all.");
   process.exit(2);
