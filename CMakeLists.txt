@@ -14,8 +14,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
-include(cmake/libraries.cmake)
-include(cmake/folders.cmake)
+include(common/cmake/libraries.cmake)
+include(common/cmake/folders.cmake)
 
 add_compile_options(-fstack-protector-strong)
 if(BELFRY_SANITIZER)

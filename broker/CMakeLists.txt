@@ -1,4 +1,4 @@
-# The broker's folders, lowest first. cmake/folders.cmake explains USES.
+# The broker's folders, lowest first. common/cmake/folders.cmake explains USES.
 add_folder(db LINKS PkgConfig::libpq)
 add_folder(cluster)
 add_folder(cluster/transport USES cluster LINKS PkgConfig::nats)

@@ -1,4 +1,4 @@
-# The gateway's folders, lowest first. cmake/folders.cmake explains USES.
+# The gateway's folders, lowest first. common/cmake/folders.cmake explains USES.
 add_folder(web)
 add_folder(auth LINKS PkgConfig::jose)
 add_folder(link)
