@@ -12,8 +12,7 @@
 // 5. Taking a lease locks the log. So a removal either precedes all that the new broker reads, or
 //    its caller finds the new lease.
 // 6. A reading first checks that the database has not been rewound, which means that a failover or
-// a
-//    restore has lost commits. If it has, the lease is lost and the callers who wait fail. Other
+//    a restore has lost commits. If it has, the lease is lost and the callers who wait fail. Other
 //    brokers' leases may then look expired while their holders still count on them. So for one
 //    lease duration, rule 3 waits for every broker that is known, from a reading or as a peer. No
 //    number is given out twice, so a report from before covers no removal from after.
