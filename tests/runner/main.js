@@ -2,10 +2,11 @@
 // and which of them may share the machine.
 //   main.js FILE...                    those files, once each
 //   main.js --all [--postgres FOLDER]  every file in every mode; FOLDER has a newer PostgreSQL
-// BELFRY_TEST_JOBS is how many files run at once, by default one.
+// BELFRY_TEST_JOBS is how many files run at once, by default two for each CPU.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { availableParallelism } from "node:os";
 import { parseArgs } from "node:util";
 import { shareTemplates } from "../support/postgres.js";
 import { jobFor, wholeSuite } from "./plan.js";
@@ -20,9 +21,8 @@ const { values: options, positionals: files } = parseArgs({
 });
 const jobs = options.all ? wholeSuite(options.postgres) : files.map((file) => jobFor(file));
 
-// Four at once on two cores take half the time, but a few tests then fail now and again, because
-// they depend on how soon a program gets the CPU.
-const width = Number(process.env.BELFRY_TEST_JOBS || 1);
+// A file spends about half of its time waiting.
+const width = Number(process.env.BELFRY_TEST_JOBS || 2 * availableParallelism());
 if (jobs.length === 0 || !(width >= 1)) {
   console.error("Name some files or say --all, and set BELFRY_TEST_JOBS to 1 or more if at all.");
   process.exit(2);

@@ -94,7 +94,8 @@ test("under churn, every snapshot agrees with the events around it", async (t) =
 });
 
 test("a restart ends in a gap and the right list, and a later gateway causes one more", async (t) => {
-  const cluster = await start(t, { gateways: 2 });
+  // Among joined brokers, the end of the killed one's lease would add a gap of its own.
+  const cluster = await start(t, { gateways: 2, broker: { ...NAMESPACES, LEASE_SECONDS: 60 } });
   const [early, late] = cluster.gateways;
   const join = (gateway, i) => cluster.connect({ user: `u${i}`, gateway, topics, gaps: true });
   const first = await Promise.all(range(40, (i) => join(early, i)));
