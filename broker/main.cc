@@ -1,4 +1,5 @@
 #include <spdlog/spdlog.h>
+#include <functional>
 
 #include "absl/status/statusor.h"
 #include "broker/wiring/broker.h"
@@ -14,7 +15,8 @@ absl::Status Run(Settings& settings) {
   if (!config.ok()) return config.status();
   Broker broker(*config);
   absl::Status status = broker.Start();
-  const bool drained = status.ok() && AwaitStopSignal() == Stop::kDrain && broker.Drain();
+  const auto reload = std::bind_front(&Broker::Reload, &broker);
+  const bool drained = status.ok() && AwaitStopSignal(reload) == Stop::kDrain && broker.Drain();
   if (status.ok()) spdlog::info("stopping");
   status.Update(broker.Stop(drained));
   return status;

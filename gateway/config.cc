@@ -34,12 +34,31 @@ OriginPolicy ReadOrigins(Settings& settings) {
   return policy;
 }
 
+std::optional<KeySource> ReadProvider(Settings& settings) {
+  const KeySource source{settings.Text("JWKS_URL"), settings.Text("JWT_ISSUER")};
+  const bool discovers =
+      source.jwks_url.empty() && settings.Text("JWT_SECRET").empty() && IsHttpsUrl(source.issuer);
+  if (source.jwks_url.empty() && !discovers) return std::nullopt;
+  if (!discovers && !IsHttpUrl(source.jwks_url)) {
+    settings.Reject("JWKS_URL", "must be an http:// or https:// URL");
+  }
+  // A provider signs tokens for other applications with the same keys.
+  settings.Require("JWT_ISSUER", "JWKS_URL");
+  settings.Require("JWT_AUDIENCE", discovers ? "JWT_ISSUER" : "JWKS_URL");
+  return source;
+}
+
 AuthenticatorOptions ReadSignIn(Settings& settings) {
   AuthenticatorOptions options{
       .secret = settings.Text("JWT_SECRET"),
-      .jwks_url = settings.Text("JWKS_URL"),
-      .rules = {settings.Text("JWT_ISSUER"), settings.List("JWT_AUDIENCE"),
-                settings.Text("JWT_ROLE_CLAIM"), settings.List("ADMIN_ROLES")},
+      .provider = ReadProvider(settings),
+      .rules = {.issuer = settings.Text("JWT_ISSUER"),
+                .audiences = settings.List("JWT_AUDIENCE"),
+                .admin_roles = settings.List("ADMIN_ROLES"),
+                .user_claim = settings.Text("JWT_USER_CLAIM"),
+                .role_claim = settings.Text("JWT_ROLE_CLAIM"),
+                .session_claim = settings.Text("JWT_SESSION_CLAIM"),
+                .tenant_claim = settings.Text("JWT_TENANT_CLAIM")},
       .public_url = settings.Text("PUBLIC_URL"),
       .auth_cookie = settings.Text("AUTH_COOKIE"),
       .csrf_cookie = settings.Text("CSRF_COOKIE"),
@@ -51,12 +70,6 @@ AuthenticatorOptions ReadSignIn(Settings& settings) {
                     fmt::format("must have {} to {} bytes", VerifyingKey::kMinSecretBytes,
                                 VerifyingKey::kMaxSecretBytes));
   }
-  if (!options.jwks_url.empty() && !IsHttpUrl(options.jwks_url)) {
-    settings.Reject("JWKS_URL", "must be an http:// or https:// URL");
-  }
-  // A provider signs tokens for other applications with the same keys.
-  settings.Require("JWT_ISSUER", "JWKS_URL");
-  settings.Require("JWT_AUDIENCE", "JWKS_URL");
   if (!settings.Text("JWT_AUDIENCE").empty() && options.rules.audiences.empty()) {
     settings.Reject("JWT_AUDIENCE", "names no audience");
   }
@@ -92,14 +105,23 @@ std::span<const Setting> GatewayConfig::Table() {
       {"BROKER_KEY_FILE", "", "Its private key."},
       {"GATEWAY_KEY", "", "Required. Of a list, the first is sent.", kSecret},
       {"JWT_SECRET", "",
-       "For HS256, 32 to 1,024 bytes. With neither this nor JWKS_URL, only tickets from MintTicket "
-       "get in.",
+       "For HS256, 32 to 1,024 bytes. With neither this nor an identity provider, only tickets "
+       "from "
+       "MintTicket get in.",
        kSecret},
-      {"JWKS_URL", "", "An identity provider's keys, for RS256 and ES256."},
-      {"JWT_ISSUER", "", "What every token's iss must be, exactly. Required with JWKS_URL."},
-      {"JWT_AUDIENCE", "", "A list. Every token's aud must name one. Required with JWKS_URL."},
-      {"JWT_ROLE_CLAIM", "role",
-       "A literal key, or a JSON Pointer if it starts with /. Its value is a string or a list."},
+      {"JWT_ISSUER", "",
+       "What every token's iss must be, exactly. If it is an https URL, and neither JWT_SECRET nor "
+       "JWKS_URL is set, the provider's keys are found by OpenID discovery."},
+      {"JWKS_URL", "", "An identity provider's keys, in place of discovery. It needs JWT_ISSUER."},
+      {"JWT_AUDIENCE", "",
+       "A list. A token's aud must name one, or without aud its client_id or azp. Required with an "
+       "identity provider."},
+      {"JWT_USER_CLAIM", "sub",
+       "The user's id. Like the next three, it is a literal key, or a JSON Pointer if it starts "
+       "with /."},
+      {"JWT_SESSION_CLAIM", "sid", "The id of the sign-in, which Disconnect can end."},
+      {"JWT_TENANT_CLAIM", "", "The user's tenants: a string, a list, or the keys of an object."},
+      {"JWT_ROLE_CLAIM", "role", "The user's roles, in any of those three forms."},
       {"ADMIN_ROLES", "",
        "A list of the roles that operate the whole installation, and may watch every user connect. "
        "Never name a role that customers have."},

@@ -35,7 +35,7 @@ Future<absl::StatusOr<AccessChanges::Committed>> AccessChanges::Commit(ChangeCla
                             if (edit.additive) NotifyPeersOfGrant();
                           });
                           if (edit.additive) return Committed{edit};
-                          return Committed{edit, parts_.log.Append(tx, ChangeRemoval(edit.fact))};
+                          return Committed{edit, parts_.log.Append(tx, {ChangeRemoval(edit.fact)})};
                         });
 }
 

@@ -13,6 +13,16 @@ std::string FieldReader::User(std::string_view field, std::string_view text) {
   return CanonicalId(text);
 }
 
+std::string FieldReader::Tenant(std::string_view field, std::string_view text) {
+  if (!IsTenantId(text)) Reject(field, fmt::format("must be {}", kTenantIdRule));
+  return CanonicalId(text);
+}
+
+std::string FieldReader::OptionalSession(std::string_view field, std::string_view text) {
+  if (!text.empty() && !IsSessionId(text)) Reject(field, fmt::format("must be {}", kSessionIdRule));
+  return CanonicalId(text);
+}
+
 std::string ResourceFieldReader::Resource(std::string_view field, std::string_view text) {
   const absl::StatusOr<Topic> topic = rules_.Parse(text);
   if (!topic.ok()) {

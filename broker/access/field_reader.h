@@ -28,6 +28,9 @@ class FieldReader {
   std::string OptionalUser(std::string_view field, std::string_view text) {
     return text.empty() ? "" : User(field, text);
   }
+  std::string Tenant(std::string_view field, std::string_view text);
+  // Accepts an empty string.
+  std::string OptionalSession(std::string_view field, std::string_view text);
   // Takes a group's id, with or without its prefix, and returns it as a subject.
   std::string Group(std::string_view field, std::string_view text);
   std::string Subject(std::string_view field, std::string_view text,

@@ -1,11 +1,6 @@
 #include "broker/access/gates.h"
 
 namespace belfry {
-namespace {
-
-constexpr Verdict kUnknown{v1::REFUSAL_UNAVAILABLE, "unavailable"};
-
-}  // namespace
 
 Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit* permit) {
   const auto allow_if = [](bool passes, std::string_view otherwise) {
@@ -14,12 +9,14 @@ Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit*
   if (IsGuest(who)) return allow_if(topic.gate() == Gate::kPublic, "guest");
   switch (topic.gate()) {
     case Gate::kResource:
-      if (!permit->known()) return kUnknown;
+      if (!permit->known()) return kUndecided;
       return permit->read() ? Verdict{} : Verdict{v1::REFUSAL_NO_READ, permit->reason()};
     case Gate::kIdentity:
       return allow_if(topic.subject() == who.user(), "not_that_user");
     case Gate::kAdmin:
       return allow_if(who.admin(), "not_admin");
+    case Gate::kTenant:
+      return allow_if(HasTenant(who, topic.tenant()), "not_in_tenant");
     case Gate::kSignedIn:
     case Gate::kPublic:
       return {};
@@ -32,16 +29,21 @@ Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit*
 Verdict MayPublish(const v1::Principal& who, const Topic& topic, const Permit* permit) {
   if (IsGuest(who)) return {v1::REFUSAL_NO_EDIT, "guest"};
   if (!topic.space.client_publish) return {v1::REFUSAL_NO_EDIT, "no_client_publish"};
+  // A backend may have subscribed the socket, past the gate.
+  if (topic.gate() == Gate::kTenant && !HasTenant(who, topic.tenant())) {
+    return {v1::REFUSAL_NO_EDIT, "not_in_tenant"};
+  }
   if (topic.gate() != Gate::kResource) return {};
-  if (!permit->known()) return kUnknown;
+  if (!permit->known()) return kUndecided;
   return permit->write() ? Verdict{} : Verdict{v1::REFUSAL_NO_EDIT, "no_write"};
 }
 
 std::string_view RevokeReason(v1::Refusal refusal, const Topic& topic, const Permit* permit) {
   if (refusal == v1::REFUSAL_NO_READ)
     return permit->missing() ? "resource_deleted" : "grant_revoked";
-  const bool role_lost = refusal == v1::REFUSAL_TOPIC_FORBIDDEN && topic.gate() == Gate::kAdmin;
-  return role_lost ? "role_lost" : "unsubscribed";
+  if (refusal == v1::REFUSAL_TOPIC_FORBIDDEN && topic.gate() == Gate::kAdmin) return "role_lost";
+  if (refusal == v1::REFUSAL_TOPIC_FORBIDDEN && topic.gate() == Gate::kTenant) return "tenant_lost";
+  return "unsubscribed";
 }
 
 }  // namespace belfry

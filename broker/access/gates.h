@@ -20,6 +20,9 @@ struct Verdict {
   bool allowed() const { return refusal == kAllowed; }
 };
 
+// The answer when the gate cannot be asked.
+inline constexpr Verdict kUndecided{v1::REFUSAL_UNAVAILABLE, "unavailable"};
+
 // Whether MaySubscribe and MayPublish need the permit of `who` for `topic`. If not, pass them null.
 inline bool NeedsPermit(const v1::Principal& who, const Topic& topic) {
   return topic.gate() == Gate::kResource && !IsGuest(who);

@@ -1,23 +1,11 @@
 #include "broker/access/removal_kinds.h"
 
-#include "common/base/clock.h"
-
 namespace belfry {
 
 v1::Removal ChangeRemoval(Fact change) {
   v1::Removal removal;
   removal.mutable_changed()->set_key(change.key);
   removal.mutable_changed()->set_version(change.version);
-  return removal;
-}
-
-v1::Removal CutOffRemoval(const std::string& user, absl::Time moment, absl::Time last_token_at) {
-  v1::Removal removal;
-  removal.mutable_cut_off()->set_user(user);
-  *removal.mutable_cut_off()->mutable_moment() = ToTimestamp(moment);
-  if (last_token_at >= moment) {
-    *removal.mutable_cut_off()->mutable_last_token_at() = ToTimestamp(last_token_at);
-  }
   return removal;
 }
 

@@ -7,24 +7,27 @@
 
 namespace belfry {
 
-Removals::Removals(Permits& permits, RemovalLog& log, ApplyToSockets apply_to_sockets)
-    : permits_(permits), log_(log), apply_to_sockets_(std::move(apply_to_sockets)) {
+Removals::Removals(Permits& permits, RemovalLog& log, SocketHooks sockets)
+    : permits_(permits), log_(log), sockets_(std::move(sockets)) {
   const auto apply = [this](const v1::Removal& removal, std::function<void()> applied) {
     if (const std::optional<Fact> change = ChangeOf(removal)) {
       return permits_.Recheck({*change}, std::move(applied));
     }
-    apply_to_sockets_(removal);
+    sockets_.apply(removal);
     applied();
   };
-  log.SetReader(
-      {.apply = apply, .set_current = [this](bool current) { permits_.SetSuspended(!current); }});
+  const auto set_current = [this](bool current) {
+    permits_.SetSuspended(!current);
+    sockets_.set_current(current);
+  };
+  log.SetReader({apply, set_current});
 }
 
 Future<absl::Status> Removals::Enforce(const std::vector<v1::Removal>& removals) {
   std::vector<Fact> changes;
   for (const v1::Removal& removal : removals) {
     const std::optional<Fact> change = ChangeOf(removal);
-    change ? changes.push_back(*change) : apply_to_sockets_(removal);
+    change ? changes.push_back(*change) : sockets_.apply(removal);
   }
   return RecheckAndAwait(std::move(changes), Future<absl::Status>::FromCallback(
                                                  &RemovalLog::AppendAndAwait, log_, removals));

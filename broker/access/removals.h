@@ -16,13 +16,17 @@ namespace belfry {
 // the others. It also applies the removals that the other brokers have logged.
 class Removals {
  public:
-  // Applies a removal that names sockets or users, as opposed to a fact that permits depend on.
-  using ApplyToSockets = std::function<void(const v1::Removal&)>;
+  // What holds access that rests on a socket's credentials, and not on a permit.
+  struct SocketHooks {
+    // Applies a removal that names sockets or users, as opposed to a fact.
+    std::function<void(const v1::Removal&)> apply;
+    std::function<void(bool current)> set_current;  // As in RemovalLog::Reader.
+  };
 
-  Removals(Permits& permits, RemovalLog& log, ApplyToSockets apply_to_sockets);
+  Removals(Permits& permits, RemovalLog& log, SocketHooks sockets);
 
   // Succeeds once `removals` are in force on every broker. A broker that has lost its lease, and so
-  // delivers nothing that a permit guards, is not waited for.
+  // delivers nothing behind the resource or the tenant gate, is not waited for.
   Future<absl::Status> Enforce(const std::vector<v1::Removal>& removals);
 
   // The same for a change that a transaction has made and has logged as `entries`.
@@ -34,7 +38,7 @@ class Removals {
 
   Permits& permits_;
   RemovalLog& log_;
-  ApplyToSockets apply_to_sockets_;
+  SocketHooks sockets_;
 };
 
 }  // namespace belfry

@@ -21,17 +21,34 @@ const v1::Principal* Admission::Identify(std::string_view ticket) {
 
 void Admission::Admit(const v1::Principal& who, const v1::Proof& proof,
                       const std::function<void(v1::Refusal)>& done) {
+  if (CheckCutOffs(who) != v1::REFUSAL_UNAVAILABLE) return Decide(who, proof, done);
+  parts_.cut_offs.Load(who, std::bind_front(&Admission::Decide, this, who, proof, done));
+}
+
+v1::Refusal Admission::CheckCutOffs(const v1::Principal& who) const {
+  switch (parts_.cut_offs.Judge(who)) {
+    case CutOffCache::Standing::kValid:
+      return kAllowed;
+    case CutOffCache::Standing::kEnded:
+      return v1::REFUSAL_REMOVED;
+    case CutOffCache::Standing::kUnknown:
+      break;
+  }
+  return v1::REFUSAL_UNAVAILABLE;
+}
+
+void Admission::Decide(const v1::Principal& who, const v1::Proof& proof,
+                       const std::function<void(v1::Refusal)>& done) {
   const auto conclude = [this, user = who.user(), done](v1::Refusal refusal) {
     if (refusal != kAllowed) refused_.Write({.user = user, .reason = AuditReason(refusal)});
     done(refusal);
   };
-  if (parts_.lockouts.IsCutOff(who)) return conclude(v1::REFUSAL_REMOVED);
+  v1::Refusal refusal = CheckCutOffs(who);
   const Now now = parts_.clock.now();
   const bool proved = !proof.digest().empty();
-  const v1::Refusal refusal = proved ? parts_.proofs.Spend(proof, who.user(), now) : kAllowed;
+  if (refusal == kAllowed && proved) refusal = parts_.proofs.Spend(proof, who.user(), now);
   if (refusal != kAllowed) return conclude(refusal);
-  const bool postdated = Lockouts::IsPostdated(who, now.wall);
-  if (postdated) parts_.lockouts.NotePostdated(who, now.wall);
+  const bool postdated = parts_.postdated.Note(who, now.wall);
   if (parts_.stored == nullptr || !(proved || postdated)) return conclude(kAllowed);
   parts_.stored->Store(proof, postdated ? &who : nullptr, conclude);
 }

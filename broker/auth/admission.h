@@ -4,7 +4,8 @@
 #include <string_view>
 
 #include "belfry/v1/link.pb.h"
-#include "broker/auth/lockouts.h"
+#include "broker/auth/cut_off_cache.h"
+#include "broker/auth/postdated_tokens.h"
 #include "broker/auth/proofs.h"
 #include "broker/auth/stored_sign_ins.h"
 #include "broker/auth/tickets.h"
@@ -20,7 +21,8 @@ class Admission {
   struct Parts {
     const Tickets& tickets;
     Proofs& proofs;
-    Lockouts& lockouts;
+    CutOffCache& cut_offs;
+    PostdatedTokens& postdated;
     StoredSignIns* stored;  // Null without a database.
     const Scheduler& clock;
   };
@@ -31,11 +33,17 @@ class Admission {
   const v1::Principal* Identify(std::string_view ticket);
 
   // Calls `done` with kAllowed, or with the refusal. It spends `proof`, if that is set. The answer
-  // comes later if the sign-in must first be stored for the other brokers.
+  // comes later if cut-offs must first be read, or the sign-in be stored for the other brokers.
   void Admit(const v1::Principal& who, const v1::Proof& proof,
              const std::function<void(v1::Refusal)>& done);
 
+  // Whether a cut-off has ended `who`, by what this broker knows now. Ask again after any wait.
+  v1::Refusal CheckCutOffs(const v1::Principal& who) const;
+
  private:
+  void Decide(const v1::Principal& who, const v1::Proof& proof,
+              const std::function<void(v1::Refusal)>& done);
+
   Parts parts_;
   Audit refused_{"sign_in_refused"};
 };

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/btree_map.h"
 #include "absl/strings/escaping.h"
-#include "broker/auth/lockouts.h"
+#include "broker/auth/cut_off.h"
 #include "broker/auth/proofs.h"
 #include "common/base/text.h"
 
@@ -53,38 +54,28 @@ void StorePostdated(Transaction& tx, const absl::btree_map<std::string, absl::Ti
 
 void StoredSignIns::Store(const v1::Proof& proof, const v1::Principal* postdated, Done done) {
   if (alone_ && failing_) std::exchange(done, [](v1::Refusal) {})(v1::REFUSAL_UNSPECIFIED);
-  if (waiting_.size() >= ConnectionPool::kMaxWaiting) return done(v1::REFUSAL_UNAVAILABLE);
-  waiting_.push_back({absl::Base64Escape(proof.digest()), std::move(done)});
+  SignIn sign_in{.digest = absl::Base64Escape(proof.digest())};
   if (postdated != nullptr) {
-    absl::Time& latest = postdated_[postdated->user()];
-    latest = std::max(latest, Lockouts::IssuedAt(*postdated));
+    sign_in.user = postdated->user();
+    sign_in.issued_at = IssuedAt(*postdated);
   }
-  CommitWaiting();
+  commits_.Submit(sign_in, [this, digest = sign_in.digest, done](const auto& fresh, size_t) {
+    failing_ = !fresh.ok();
+    if (failing_) return done(alone_ ? v1::REFUSAL_UNSPECIFIED : v1::REFUSAL_UNAVAILABLE);
+    done(digest.empty() || fresh->contains(digest) ? v1::REFUSAL_UNSPECIFIED
+                                                   : v1::REFUSAL_PROOF_USED);
+  });
 }
 
-void StoredSignIns::CommitWaiting() {
-  if (waiting_.empty() || std::exchange(busy_, true)) return;
+StringSet StoredSignIns::Write(Transaction& tx, const std::vector<SignIn>& sign_ins) {
   std::vector<std::string> digests;
-  for (const SignIn& sign_in : waiting_) {
-    if (!sign_in.digest.empty()) digests.push_back(sign_in.digest);
+  absl::btree_map<std::string, absl::Time> latest;
+  for (const auto& [digest, user, issued_at] : sign_ins) {
+    if (!digest.empty()) digests.push_back(digest);
+    if (!user.empty()) latest[user] = std::max(latest[user], issued_at);
   }
-  const auto store = [digests = std::move(digests),
-                      postdated = std::exchange(postdated_, {})](Transaction& tx) {
-    StorePostdated(tx, postdated);
-    return StoreProofs(tx, digests);
-  };
-  database_.Run(
-      TransactionKind::kQuickWrite, store,
-      [this, sign_ins = std::exchange(waiting_, {})](const absl::StatusOr<StringSet>& fresh) {
-        busy_ = false;
-        failing_ = !fresh.ok();
-        for (const auto& [digest, done] : sign_ins) {
-          done(failing_ ? (alone_ ? v1::REFUSAL_UNSPECIFIED : v1::REFUSAL_UNAVAILABLE)
-               : digest.empty() || fresh->contains(digest) ? v1::REFUSAL_UNSPECIFIED
-                                                           : v1::REFUSAL_PROOF_USED);
-        }
-        CommitWaiting();
-      });
+  StorePostdated(tx, latest);
+  return StoreProofs(tx, digests);
 }
 
 }  // namespace belfry

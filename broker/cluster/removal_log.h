@@ -28,9 +28,11 @@ class RemovalLog {
 
   virtual ~RemovalLog() = default;
 
-  // Writes a removal as part of the transaction that makes it. Call it on the transaction's thread,
-  // as its last write.
-  virtual LogRange Append(Transaction& /*tx*/, const v1::Removal& /*removal*/) const { return {}; }
+  // Writes removals as part of the transaction that makes them. Call it on the transaction's
+  // thread, as its last write.
+  virtual LogRange Append(Transaction& /*tx*/, const std::vector<v1::Removal>& /*removals*/) const {
+    return {};
+  }
   // Call it after that commit. It succeeds once each other broker has applied the entries, or has
   // lost its lease.
   virtual void AwaitApplied(LogRange /*entries*/, const Done& done) { done(absl::OkStatus()); }
@@ -44,7 +46,7 @@ class RemovalLog {
     // no kind stands for one that this release cannot read.
     std::function<void(const v1::Removal&, std::function<void()> applied)> apply;
     // While the log is not `current`, other brokers may remove access without waiting for this one,
-    // so it must trust no permit.
+    // so it must trust no permit and no socket's tenants.
     std::function<void(bool current)> set_current;
   };
   // Call it before the loop starts.

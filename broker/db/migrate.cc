@@ -14,7 +14,8 @@ constexpr auto kMigrations = std::to_array<const char*>({
 #include "migrations.inc"
 });
 
-constexpr size_t kLastIncompatibleVersion = 5;
+// A broker that has this schema or an older one must not serve beside one of this release.
+constexpr size_t kLastIncompatibleVersion = 7;
 
 }  // namespace
 

@@ -91,6 +91,7 @@ OutboxTable::Taken SqlOutboxTable::TakeRows(Transaction& tx, size_t limit) const
         FROM belfry.outbox WHERE notifies = $3 AND error IS NULL ORDER BY id LIMIT $1) AS oldest
       WHERE coalesce(bytes_before, 0) < $2)",
                              limit, kBytesPerBatch, notifies_);
+  const SqlRules::Snapshot rules = rules_.current();
   Taken taken{.first_id = rows.front().Integer(kId)};
   std::vector<NotificationDraft> notifications;
   std::vector<OutboxRow> notification_rows;
@@ -103,7 +104,7 @@ OutboxTable::Taken SqlOutboxTable::TakeRows(Transaction& tx, size_t limit) const
       if (notification.ok()) notifications.push_back(*std::move(notification));
       if (status.ok()) notification_rows.push_back(key);
     } else {
-      absl::StatusOr<Draft> draft = ReadDraft(row, rules_);
+      absl::StatusOr<Draft> draft = ReadDraft(row, *rules);
       status = draft.status();
       if (draft.ok()) {
         taken.items.push_back({key, *std::move(draft), kBytesPerRow + row.Text(kBody).size()});
@@ -139,22 +140,6 @@ void SqlOutboxTable::SetRowAside(Transaction& tx, int64_t id, std::string_view e
   tx.AfterCommit([id, quoted = Quoted(error)] {
     spdlog::error("row {} of belfry.outbox is set aside: {}", id, quoted);
   });
-}
-
-void StoreRulesForSql(Transaction& tx, const PublicationRules& rules) {
-  tx.Query(R"(
-      DELETE FROM belfry.topic_forms; DELETE FROM belfry.limits; DELETE FROM belfry.eviction_lists)");
-  for (const auto& [prefix, pattern, max_bytes, gate] : rules.topics.Patterns()) {
-    tx.Query("INSERT INTO belfry.topic_forms VALUES ($1, $2, $3, $4)", prefix, pattern, max_bytes,
-             gate == Gate::kResource);
-  }
-  tx.Query("INSERT INTO belfry.limits VALUES ($1, $2, $3, $4, $5)", rules.max_event_bytes,
-           kMaxJsonDepth, PublicationRules::kMaxNameBytes, kMaxUserIdBytes,
-           fmt::format("^{}$", kUserIdPattern));
-  for (const auto& [name, topic_prefix] : kEvictionLists) {
-    tx.Query("INSERT INTO belfry.eviction_lists VALUES ($1, $2, $3)", kEvictionEvent, name,
-             topic_prefix);
-  }
 }
 
 void EraseWaitingNotifications(Transaction& tx, const std::string& user) {

@@ -11,7 +11,7 @@
 #include "broker/db/transaction_queue.h"
 #include "broker/inbox/pokes.h"
 #include "broker/outbox/outbox_table.h"
-#include "broker/publish/publication_rules.h"
+#include "broker/outbox/sql_rules.h"
 
 namespace belfry {
 
@@ -22,7 +22,7 @@ class SqlOutboxTable final : public OutboxTable {
   // wait for gateways and the authorizer.
   enum class OutboxLane : uint8_t { kNotifications, kEventsAndRechecks };
 
-  SqlOutboxTable(ConnectionPool& pool, OutboxLane lane, const PublicationRules& rules, Pokes& pokes)
+  SqlOutboxTable(ConnectionPool& pool, OutboxLane lane, const SqlRules& rules, Pokes& pokes)
       : notifies_(lane == OutboxLane::kNotifications),
         rules_(rules),
         pokes_(pokes),
@@ -42,14 +42,10 @@ class SqlOutboxTable final : public OutboxTable {
   void SetRowAside(Transaction& tx, int64_t id, std::string_view error) const;
 
   const bool notifies_;
-  const PublicationRules& rules_;
+  const SqlRules& rules_;
   Pokes& pokes_;
   TransactionQueue database_;
 };
-
-// Stores the broker's rules where the SQL functions read them, so that those refuse what the broker
-// would.
-void StoreRulesForSql(Transaction& tx, const PublicationRules& rules);
 
 // Deletes a user's notifications that wait in the outbox.
 void EraseWaitingNotifications(Transaction& tx, const std::string& user);

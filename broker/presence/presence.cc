@@ -95,6 +95,8 @@ size_t Presence::CountMembers(std::string_view topic) const {
 v1::Room Presence::LocalMembers(const std::string& topic) const {
   v1::Room room;
   room.set_topic(topic);
+  // A peer's namespace may have presence where this broker's has none. It would hear of no leave.
+  if (const auto own = parts_.rules.Parse(topic); !own.ok() || !own->space.presence) return room;
   for (const ConnectionId id : parts_.registry.Subscribers(topic).members) {
     *room.add_members() = MemberOf(id, parts_.registry.Find(id)->who.user());
   }

@@ -26,6 +26,7 @@ namespace belfry {
 class Presence {
  public:
   struct Parts {
+    const TopicRules& rules;
     const Registry& registry;
     Publisher& publisher;
     Downlinks& downlinks;

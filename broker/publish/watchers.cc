@@ -29,10 +29,8 @@ Watchers::Id Watchers::Add(const std::vector<Topic>& topics, std::function<void(
   Watcher& watcher = watchers_[++last_id_];
   watcher.on_message = std::move(on_message);
   watcher.on_end = std::move(on_end);
-  for (const Topic& topic : topics) {
-    watcher.topics.push_back(topic.name);
-    by_topic_[topic.name].insert(&watcher);
-  }
+  watcher.topics = topics;
+  for (const Topic& topic : topics) by_topic_[topic.name].insert(&watcher);
   v1::WatchResponse ready;
   ready.set_ready(true);
   watcher.Push(ready.SerializeAsString());
@@ -43,8 +41,8 @@ void Watchers::Remove(Id id) {
   const auto removed = watchers_.extract(id);
   if (removed.empty()) return;
   behind_.erase(&removed.mapped());
-  for (const std::string& topic : removed.mapped().topics) {
-    const auto found = by_topic_.find(topic);
+  for (const Topic& topic : removed.mapped().topics) {
+    const auto found = by_topic_.find(topic.name);
     found->second.erase(&removed.mapped());
     if (found->second.empty()) by_topic_.erase(found);
   }
@@ -54,6 +52,19 @@ void Watchers::EndAll(const absl::Status& why) {
   by_topic_.clear();
   behind_.clear();
   for (const auto& [id, watcher] : std::exchange(watchers_, {})) watcher.on_end(why);
+}
+
+void Watchers::EndIf(const std::function<absl::Status(const Topic&)>& check) {
+  std::vector<std::pair<Id, absl::Status>> ending;
+  for (const auto& [id, watcher] : watchers_) {
+    absl::Status status;
+    for (const Topic& topic : watcher.topics) status.Update(check(topic));
+    if (!status.ok()) ending.emplace_back(id, status);
+  }
+  for (const auto& [id, why] : ending) {
+    watchers_.at(id).on_end(why);
+    Remove(id);
+  }
 }
 
 std::optional<Watchers::Outgoing> Watchers::Take(Id id) {

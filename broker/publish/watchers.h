@@ -32,12 +32,14 @@ class Watchers {
   using Id = uint64_t;
 
   // The first message is `ready`. `on_message` is called when an empty mailbox gains a message,
-  // and must not call back in. `on_end` is called by EndAll.
+  // and must not call back in. `on_end` is called by EndAll and EndIf.
   using OnEnd = std::function<void(const absl::Status&)>;
   Id Add(const std::vector<Topic>& topics, std::function<void()> on_message, OnEnd on_end);
   void Remove(Id id);
   // Removes every watcher, for a broker that has stopped serving.
   void EndAll(const absl::Status& why);
+  // Removes each watcher that has a topic for which `check` fails.
+  void EndIf(const std::function<absl::Status(const Topic&)>& check);
 
   struct Outgoing {
     std::string bytes;  // A WatchResponse.
@@ -58,7 +60,7 @@ class Watchers {
 
  private:
   struct Watcher {
-    std::vector<std::string> topics;
+    std::vector<Topic> topics;
     std::function<void()> on_message;
     OnEnd on_end;
     std::deque<std::string> mailbox;

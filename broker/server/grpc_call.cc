@@ -38,7 +38,7 @@ void GrpcCall::Write(std::string message, Loop::Completion done, bool more) {
                 more ? grpc::WriteOptions().set_buffer_hint() : grpc::WriteOptions(),
                 Loop::Tag([this, self = shared_from_this(), done = std::move(done)](bool ok) {
                   writing_ = false;
-                  finished_ ? SendStatus(Stopping()) : done(ok);
+                  finished_ ? SendStatus(interruption_) : done(ok);
                 }));
 }
 
@@ -56,8 +56,10 @@ void GrpcCall::Finish(const absl::Status& status) {
   if (!std::exchange(finished_, true)) SendStatus(status);
 }
 
-void GrpcCall::Interrupt() {
-  if (!std::exchange(finished_, true) && !writing_) SendStatus(Stopping());
+void GrpcCall::Interrupt(const absl::Status& why) {
+  if (std::exchange(finished_, true)) return;
+  interruption_ = why;
+  if (!writing_) SendStatus(why);
 }
 
 void GrpcCall::SendStatus(const absl::Status& status) {

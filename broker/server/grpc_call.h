@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "broker/server/call_policy.h"
 #include "broker/server/requests/encoded_request.h"
 #include "common/base/clock.h"
 #include "common/rpc/loop.h"
@@ -48,16 +49,20 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
 
   // True once the call is over, whichever side ended it.
   bool ended() const { return ended_; }
+  // True once the server has ended it, or has begun to.
+  bool finished() const { return finished_; }
   void OnEnd(std::function<void()> callback) { on_end_ = std::move(callback); }
+  // For a stream, its key is kept up to date.
+  CallAuth& auth() { return auth_; }
   Time deadline() const;
   std::string peer() const { return context_.peer(); }
 
  private:
   friend class GrpcServer;
 
-  // Ends the call as Unavailable, after any write under way. Its handler's later operations do
+  // Ends the call with `why`, after any write under way. Its handler's later operations do
   // nothing. A cancelled call would look like an internal error to some clients.
-  void Interrupt();
+  void Interrupt(const absl::Status& why);
   void SendStatus(const absl::Status& status);
   std::string_view Header(std::string_view name) const;
 
@@ -66,6 +71,8 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   grpc::ByteBuffer incoming_;
   std::function<void()> on_end_;
   Busy::Token busy_;
+  CallAuth auth_;
+  absl::Status interruption_;
   bool ended_ = false;
   bool writing_ = false;
   bool written_ = false;

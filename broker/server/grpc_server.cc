@@ -87,7 +87,7 @@ void GrpcServer::Stop() {
     loop_->Post([this, ended] {
       stopping_ = true;
       loop_->AfterWrites([this] {
-        for (GrpcCall* call : calls_) call->Interrupt();
+        for (GrpcCall* call : calls_) call->Interrupt(Stopping());
       });
       loop_->Every(std::chrono::milliseconds(1), [this, ended] {
         if (calls_.empty() && !ended->HasBeenNotified()) ended->Notify();
@@ -103,6 +103,15 @@ void GrpcServer::Stop() {
   // A call that is still alive never began, and so gRPC has not returned its tag.
   for (const auto& [on_end, call] : std::exchange(awaited_, {})) {
     if (!call.expired()) Loop::DropTag(on_end);
+  }
+}
+
+void GrpcServer::OnKeysChanged() {
+  for (GrpcCall* call : calls_) {
+    if (call->finished_) continue;
+    if (const absl::Status status = table_->guard().Readmit(call->auth_); !status.ok()) {
+      call->Interrupt(status);
+    }
   }
 }
 
@@ -127,14 +136,13 @@ void GrpcServer::Await(Service& service, int index, const MethodTable::Method& m
 
 void GrpcServer::Dispatch(const MethodTable::Method& method,
                           const std::shared_ptr<GrpcCall>& call) {
-  if (stopping_) return call->Interrupt();
+  if (stopping_) return call->Interrupt(Stopping());
   if (!call->ended()) calls_.insert(call.get());
   // Held first, so that a drain either waits for the call or has refused it.
   if (method.unary) call->busy_ = table_->busy().Hold();
-  if (const absl::Status status = table_->Admit(method, call->Header("authorization"));
-      !status.ok()) {
-    return call->Finish(status);
-  }
+  absl::StatusOr<CallAuth> auth = table_->Admit(method, call->Header("authorization"));
+  if (!auth.ok()) return call->Finish(auth.status());
+  call->auth_ = *std::move(auth);
   if (method.stream) return method.stream(call);
   reads_[&method].Submit(call->peer(), {.read = std::bind_front(&GrpcServer::ReadRequest, this,
                                                                 std::cref(method), call),
@@ -170,7 +178,9 @@ void GrpcServer::Handle(const MethodTable::Method& method, const std::shared_ptr
       call->Reply(std::move(bytes));
     });
   };
-  method.unary({request, call->deadline(), [call] { return call->ended(); }, answer});
+  // A unary call that has got this far runs to its end, whatever becomes of its key.
+  method.unary({request, call->deadline(), [call] { return call->ended(); }, answer,
+                std::exchange(call->auth_, {})});
 }
 
 }  // namespace belfry

@@ -29,6 +29,10 @@ class GrpcServer {
   absl::Status Start(const Address& address, const std::shared_ptr<Certificate>& certificate,
                      const MethodTable& table);
 
+  // Ends the streams, and the calls that wait to be read, whose key no longer allows them. Call it
+  // on the loop.
+  void OnKeysChanged();
+
   // Ends the calls under way as Unavailable, and stops the loop.
   void Stop();
 

@@ -63,8 +63,9 @@ const MethodTable::Method* AdmittedTo(const MethodTable& table, const HttpReques
   const std::string_view target = header.target();
   const auto found = table.methods().find(target.substr(0, target.find('?')));
   if (found == table.methods().end()) return nullptr;
-  return table.Admit(found->second, header[http::field::authorization]).ok() ? &found->second
-                                                                             : nullptr;
+  const MethodTable::Method& method = found->second;
+  return table.guard().WouldAdmit(method.policy, header[http::field::authorization]) ? &method
+                                                                                     : nullptr;
 }
 
 }  // namespace
@@ -111,9 +112,8 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) {
   const MethodTable::Method& method = found->second;
   if (http.method() != http::verb::post)
     return exchange->Respond(MethodNotAllowed(http::verb::post));
-  if (absl::Status status = table_->Admit(method, http[http::field::authorization]); !status.ok()) {
-    return exchange->Respond(Failure(status));
-  }
+  absl::StatusOr<CallAuth> auth = table_->Admit(method, http[http::field::authorization]);
+  if (!auth.ok()) return exchange->Respond(Failure(auth.status()));
   if (!method.unary) {
     return exchange->Respond(Failure(absl::UnimplementedError("a streaming call needs gRPC")));
   }
@@ -126,7 +126,7 @@ void HttpApi::Serve(const std::shared_ptr<Exchange>& exchange) {
       exchange->Respond(std::move(response));
     });
   };
-  PostToLoop(method, {*request, kNever, [] { return false; }, answer});
+  PostToLoop(method, {*request, kNever, [] { return false; }, answer, *std::move(auth)});
 }
 
 void HttpApi::PostToLoop(const MethodTable::Method& method, RawUnaryCall call) {

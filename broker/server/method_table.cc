@@ -12,46 +12,64 @@ const google::protobuf::MethodDescriptor* FindMethod(const std::string& name) {
 }  // namespace
 
 void MethodTable::AddUntyped(
-    const std::string& name, const Keyring* keys,
+    const std::string& name, const CallPolicy& policy,
     std::function<Future<absl::StatusOr<std::unique_ptr<Message>>>(const Message&)> handler) {
   const Message* prototype = google::protobuf::MessageFactory::generated_factory()->GetPrototype(
       FindMethod(name)->input_type());
-  AddRaw(name, keys, [prototype, handler = std::move(handler)](const RawUnaryCall& call) {
-    const auto request = DecodeRequest(*prototype, *call.request);
-    if (!request.ok()) return call.answer(request.status());
-    handler(**request).Then([request, answer = call.answer](const auto& response) {
-      response.ok() ? answer(response->get()) : answer(response.status());
-    });
-  });
+  AddRaw(name, policy, prototype,
+         [handler = std::move(handler)](const Decoded& request, const RawUnaryCall& call) {
+           handler(*request).Then([request, answer = call.answer](const auto& response) {
+             response.ok() ? answer(response->get()) : answer(response.status());
+           });
+         });
 }
 
-absl::Status MethodTable::Admit(const Method& method, std::string_view authorization) const {
-  if (method.keys == nullptr) return absl::OkStatus();
-  const absl::Status status = method.keys->Check(authorization);
-  return status.ok() ? Readiness() : status;
+absl::StatusOr<CallAuth> MethodTable::Admit(const Method& method,
+                                            std::string_view authorization) const {
+  absl::StatusOr<CallAuth> auth = guard_.Admit(method.policy, authorization);
+  if (!auth.ok() || method.policy.callers == CallPolicy::Callers::kAnybody) return auth;
+  if (absl::Status ready = Readiness(); !ready.ok()) return ready;
+  return auth;
 }
 
-absl::StatusOr<std::shared_ptr<const MethodTable::Message>> MethodTable::DecodeRequest(
-    const Message& prototype, const EncodedRequest& encoded) {
-  std::shared_ptr<const Message> request = Decode(prototype, encoded.bytes());
-  if (!request) return Malformed(*prototype.GetDescriptor());
+absl::StatusOr<MethodTable::Decoded> MethodTable::DecodeAndCheck(const Message* prototype,
+                                                                 const EncodedRequest& encoded,
+                                                                 const CallAuth& auth) const {
+  Decoded request;
+  if (prototype != nullptr) {
+    request = Decode(*prototype, encoded.bytes());
+    if (!request) return Malformed(*prototype->GetDescriptor());
+  }
+  if (absl::Status status = guard_.CheckRequest(auth, request.get()); !status.ok()) return status;
   return request;
 }
 
-MethodTable::Method& MethodTable::Add(const std::string& name, const Keyring* keys) {
-  const auto* method = FindMethod(name);
-  return methods_["/" + method->service()->full_name() + "/" + method->name()] = {method, keys};
+MethodTable::Method& MethodTable::Add(const std::string& name, const CallPolicy& policy) {
+  const auto* descriptor = FindMethod(name);
+  const std::string path = "/" + descriptor->service()->full_name() + "/" + descriptor->name();
+  Method& method = methods_.emplace(path, Method{descriptor, policy}).first->second;
+  method.policy.method = descriptor->service()->name() + "." + descriptor->name();
+  return method;
 }
 
-void MethodTable::AddRaw(const std::string& name, const Keyring* keys,
-                         std::function<void(RawUnaryCall)> handler) {
-  Add(name, keys).unary = [this, name, &ok = CallCounter(name, absl::StatusCode::kOk),
-                           handler = std::move(handler)](RawUnaryCall call) {
+void MethodTable::AddRaw(const std::string& name, const CallPolicy& policy,
+                         const Message* prototype, RawHandler handler) {
+  Add(name, policy).unary = [this, name, prototype, &ok = CallCounter(name, absl::StatusCode::kOk),
+                             handler = std::move(handler)](RawUnaryCall call) {
     call.answer = [this, &name, &ok, answer = std::move(call.answer)](const auto& response) {
       (response.ok() ? ok : CallCounter(name, response.status().code())).Increment();
       answer(response);
     };
-    handler(std::move(call));
+    const absl::StatusOr<Decoded> request = DecodeAndCheck(prototype, *call.request, call.auth);
+    if (!request.ok()) return call.answer(request.status());
+    if (*request && call.auth.policy->Has(CallPolicy::kAudited)) {
+      call.answer = [this, auth = call.auth, request = *request,
+                     answer = std::move(call.answer)](const auto& response) {
+        guard_.RecordCall(auth, *request, response.status());
+        answer(response);
+      };
+    }
+    handler(*request, std::move(call));
   };
 }
 

@@ -10,8 +10,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "broker/auth/keyring.h"
+#include "broker/server/call_policy.h"
 #include "broker/server/grpc_call.h"
+#include "broker/server/key_guard.h"
 #include "broker/server/requests/encoded_request.h"
 #include "broker/server/unary_call.h"
 #include "common/base/future.h"
@@ -30,7 +31,7 @@ class MethodTable {
 
   struct Method {
     const google::protobuf::MethodDescriptor* descriptor;
-    const Keyring* keys;  // Null if the method is open to all.
+    CallPolicy policy;
     // One of these is set.
     std::function<void(RawUnaryCall)> unary;
     std::function<void(const EncodedRequest&, const std::shared_ptr<GrpcCall>&)> server_stream;
@@ -38,60 +39,64 @@ class MethodTable {
   };
 
   // `readiness` may be called on any thread.
-  MethodTable(std::function<absl::Status()> readiness, Metrics& metrics)
-      : readiness_(std::move(readiness)), metrics_(metrics) {}
+  MethodTable(std::function<absl::Status()> readiness, KeyGuard& guard, Metrics& metrics)
+      : readiness_(std::move(readiness)), guard_(guard), metrics_(metrics) {}
 
-  // Adding methods. `name` is a method's full name, as in belfry.v1.Bus.Publish.
+  // Adding methods. `name` is a method's full name, as in belfry.v1.Bus.Publish. A handler gets
+  // only the calls that `policy` allows.
 
   // For a handler that returns its answer, as a coroutine may. The request lasts until then.
   template <typename Request, typename Response>
-  void AddAsync(const std::string& name, const Keyring* keys,
+  void AddAsync(const std::string& name, const CallPolicy& policy,
                 std::function<Future<absl::StatusOr<Response>>(const Request&)> handler) {
-    AddUnary<Request, Response>(name, keys, [handler = std::move(handler)](const auto& call) {
+    AddUnary<Request, Response>(name, policy, [handler = std::move(handler)](const auto& call) {
       handler(call.request()).Then([call](const auto& response) { call.Answer(response); });
     });
   }
 
   // The same for a handler that knows its messages' types only from their descriptors.
   void AddUntyped(
-      const std::string& name, const Keyring* keys,
+      const std::string& name, const CallPolicy& policy,
       std::function<Future<absl::StatusOr<std::unique_ptr<Message>>>(const Message&)> handler);
 
   // For a handler that answers the call itself, and may look at its deadline.
   template <typename Request, typename Response>
-  void AddUnary(const std::string& name, const Keyring* keys,
+  void AddUnary(const std::string& name, const CallPolicy& policy,
                 std::function<void(UnaryCall<Request, Response>)> handler) {
-    AddRaw(name, keys, [handler = std::move(handler)](RawUnaryCall call) {
-      if constexpr (std::is_same_v<Request, EncodedRequest>) {
+    if constexpr (std::is_same_v<Request, EncodedRequest>) {
+      AddRaw(name, policy, nullptr, [handler = std::move(handler)](const auto&, RawUnaryCall call) {
         auto request = std::move(call.request);
         handler({std::move(request), std::move(call)});
-      } else {
-        const auto request = DecodeRequest(Request::default_instance(), *call.request);
-        if (!request.ok()) return call.answer(request.status());
-        handler({std::static_pointer_cast<const Request>(*request), std::move(call)});
-      }
-    });
+      });
+    } else {
+      AddRaw(name, policy, &Request::default_instance(),
+             [handler = std::move(handler)](const Decoded& request, RawUnaryCall call) {
+               handler({std::static_pointer_cast<const Request>(request), std::move(call)});
+             });
+    }
   }
 
   template <typename Request>
   void AddServerStream(
-      const std::string& name, const Keyring* keys,
+      const std::string& name, const CallPolicy& policy,
       std::function<void(const Request&, const std::shared_ptr<GrpcCall>&)> handler) {
-    Add(name, keys).server_stream = [handler = std::move(handler)](const EncodedRequest& encoded,
-                                                                   const auto& call) {
-      const auto request = DecodeRequest(Request::default_instance(), encoded);
-      request.ok() ? handler(static_cast<const Request&>(**request), call)
-                   : call->Finish(request.status());
+    Add(name, policy).server_stream = [this, handler = std::move(handler)](
+                                          const EncodedRequest& encoded, const auto& call) {
+      const auto request = DecodeAndCheck(&Request::default_instance(), encoded, call->auth());
+      if (!request.ok()) return call->Finish(request.status());
+      call->auth().request = *request;
+      handler(static_cast<const Request&>(**request), call);
     };
   }
 
   // For a unary method that this broker cannot serve. Each call of it gets `status`.
-  void AddRefusal(const std::string& name, const Keyring* keys, const absl::Status& status) {
-    AddRaw(name, keys, [status](const RawUnaryCall& call) { call.answer(status); });
+  void AddRefusal(const std::string& name, const CallPolicy& policy, const absl::Status& status) {
+    AddRaw(name, policy, nullptr,
+           [status](const auto&, const RawUnaryCall& call) { call.answer(status); });
   }
 
-  void AddStream(const std::string& name, const Keyring* keys, StreamHandler handler) {
-    Add(name, keys).stream = std::move(handler);
+  void AddStream(const std::string& name, const CallPolicy& policy, StreamHandler handler) {
+    Add(name, policy).stream = std::move(handler);
   }
 
   // Serving them.
@@ -101,29 +106,36 @@ class MethodTable {
 
   absl::Status Readiness() const { return draining_ ? Stopping() : readiness_(); }
   // Whether a call may begin, given its authorization header.
-  absl::Status Admit(const Method& method, std::string_view authorization) const;
+  absl::StatusOr<CallAuth> Admit(const Method& method, std::string_view authorization) const;
   // Whether a call that was admitted some time ago may go on. A drain lets it, and a lost lease
   // does not.
   absl::Status StillAdmitted(const Method& method) const {
-    return method.keys == nullptr ? absl::OkStatus() : readiness_();
+    return method.policy.callers == CallPolicy::Callers::kAnybody ? absl::OkStatus() : readiness_();
   }
+
+  KeyGuard& guard() const { return guard_; }
 
   // Refuses new calls from now on. Those that have begun are counted by busy().
   void StartDraining() { draining_ = true; }
   const Busy& busy() const { return busy_; }
 
  private:
-  // Fails with InvalidArgument.
-  static absl::StatusOr<std::shared_ptr<const Message>> DecodeRequest(
-      const Message& prototype, const EncodedRequest& encoded);
+  using Decoded = std::shared_ptr<const Message>;
+  using RawHandler = std::function<void(const Decoded&, RawUnaryCall)>;
 
-  Method& Add(const std::string& name, const Keyring* keys);
-  // Also counts the method's answers.
-  void AddRaw(const std::string& name, const Keyring* keys,
-              std::function<void(RawUnaryCall)> handler);
+  // Checks the request against the caller's key. With a null `prototype` it stays encoded, and the
+  // result is null.
+  absl::StatusOr<Decoded> DecodeAndCheck(const Message* prototype, const EncodedRequest& encoded,
+                                         const CallAuth& auth) const;
+
+  Method& Add(const std::string& name, const CallPolicy& policy);
+  // Also counts the method's answers, and has them audited if its policy says so.
+  void AddRaw(const std::string& name, const CallPolicy& policy, const Message* prototype,
+              RawHandler handler);
   Counter& CallCounter(const std::string& method, absl::StatusCode code);
 
   std::function<absl::Status()> readiness_;
+  KeyGuard& guard_;
   Metrics& metrics_;
   std::atomic<bool> draining_ = false;
   Busy busy_;

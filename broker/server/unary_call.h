@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "broker/server/call_policy.h"
 #include "broker/server/requests/encoded_request.h"
 #include "common/base/clock.h"
 
@@ -18,6 +19,7 @@ struct RawUnaryCall {
   Time deadline;
   std::function<bool()> abandoned;
   std::function<void(const absl::StatusOr<const google::protobuf::Message*>&)> answer;
+  CallAuth auth;
 };
 
 // The same with types, as a handler gets it. `Request` is a message, or EncodedRequest for a
@@ -38,6 +40,7 @@ class UnaryCall {
   // The same call, for a wait during which only its answer is needed.
   UnaryCall WithoutRequest() const { return {nullptr, call_}; }
 
+  const CallAuth& auth() const { return call_.auth; }
   Time deadline() const { return call_.deadline; }
   // Whether the caller has stopped waiting.
   bool abandoned() const { return call_.abandoned(); }

@@ -35,22 +35,23 @@ Membership ReadMembership(FieldReader& read, const v1::MembershipRequest& reques
 
 }  // namespace
 
-AccessService::AccessService(MethodTable& table, const Keyring& keys, const Parts& parts)
-    : parts_(parts) {
+AccessService::AccessService(MethodTable& table, const Parts& parts) : parts_(parts) {
   const auto add = [&]<typename Request, typename Response>(
-                       const std::string& name,
+                       const std::string& name, const CallPolicy& policy,
                        Future<absl::StatusOr<Response>> (AccessService::*method)(const Request&)) {
-    table.AddAsync<Request, Response>("belfry.v1.Access." + name, &keys,
+    table.AddAsync<Request, Response>("belfry.v1.Access." + name, policy,
                                       std::bind_front(method, this));
   };
-  add("PutResource", &AccessService::PutResource);
-  add("DeleteResource", &AccessService::DeleteResource);
-  add("Grant", &AccessService::Grant);
-  add("Revoke", &AccessService::Revoke);
-  add("AddMember", &AccessService::AddMember);
-  add("RemoveMember", &AccessService::RemoveMember);
-  add("Recheck", &AccessService::Recheck);
-  add("Check", &AccessService::Check);
+  const CallPolicy changes_access(Right::kAccess, CallPolicy::kAudited);
+  add("PutResource", changes_access, &AccessService::PutResource);
+  add("DeleteResource", changes_access, &AccessService::DeleteResource);
+  add("Grant", changes_access, &AccessService::Grant);
+  add("Revoke", changes_access, &AccessService::Revoke);
+  add("AddMember", changes_access, &AccessService::AddMember);
+  add("RemoveMember", changes_access, &AccessService::RemoveMember);
+  add("RemoveFromTenant", changes_access, &AccessService::RemoveFromTenant);
+  add("Recheck", changes_access, &AccessService::Recheck);
+  add("Check", Right::kInspect, &AccessService::Check);
 }
 
 AccessService::Changed AccessService::PutResource(const v1::PutResourceRequest& request) {
@@ -123,6 +124,16 @@ AccessService::Changed AccessService::RemoveMember(const v1::MembershipRequest& 
   return Change(read.status(), ChangeClass::kUrgent, [membership](Transaction& tx) {
     return belfry::RemoveMember(tx, membership.group, membership.member);
   });
+}
+
+AccessService::Changed AccessService::RemoveFromTenant(const v1::RemoveFromTenantRequest& request) {
+  FieldReader read;
+  const std::string user = read.User("user", request.user());
+  const std::string tenant = read.Tenant("tenant", request.tenant());
+  if (!read.status().ok()) co_return read.status();
+  const auto removed = co_await parts_.disconnector.CutOffTenant(user, tenant);
+  if (!removed.ok()) co_return removed.status();
+  co_return v1::AccessResponse();
 }
 
 AccessService::Changed AccessService::Recheck(const v1::RecheckRequest& request) {

@@ -5,9 +5,9 @@
 #include "broker/access/access_changes.h"
 #include "broker/access/permits.h"
 #include "broker/access/removals.h"
-#include "broker/auth/keyring.h"
 #include "broker/inbox/pokes.h"
 #include "broker/server/method_table.h"
+#include "broker/sockets/disconnector.h"
 #include "common/base/future.h"
 #include "common/protocol/topic.h"
 
@@ -21,12 +21,13 @@ class AccessService {
     const TopicRules& rules;
     Permits& permits;
     Removals& removals;
+    Disconnector& disconnector;
     Pokes& pokes;
     AccessChanges* changes;  // Null without a database.
     bool remote_authorizer;  // An application's authorizer has replaced the built-in grants.
   };
 
-  AccessService(MethodTable& table, const Keyring& keys, const Parts& parts);
+  AccessService(MethodTable& table, const Parts& parts);
 
  private:
   using ChangeClass = AccessChanges::ChangeClass;
@@ -38,6 +39,7 @@ class AccessService {
   Changed Revoke(const v1::RevokeRequest& request);
   Changed AddMember(const v1::MembershipRequest& request);
   Changed RemoveMember(const v1::MembershipRequest& request);
+  Changed RemoveFromTenant(const v1::RemoveFromTenantRequest& request);
   Changed Recheck(const v1::RecheckRequest& request);
   Future<absl::StatusOr<v1::CheckResponse>> Check(const v1::CheckRequest& request);
 

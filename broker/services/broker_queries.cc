@@ -24,6 +24,10 @@ v1::Reply ToReply(absl::StatusOr<Response> response, Response* (v1::Reply::*slot
   return reply;
 }
 
+TopicScope ScopeOf(const v1::Query& query) {
+  return TopicScope({query.topic_prefixes().begin(), query.topic_prefixes().end()});
+}
+
 void AddStats(v1::StatsResponse& sum, const v1::StatsResponse& more) {
   sum.set_connections(sum.connections() + more.connections());
   sum.set_subscriptions(sum.subscriptions() + more.subscriptions());
@@ -47,6 +51,9 @@ bool Merge(const v1::Query& query, v1::Reply& sum, v1::Reply& other) {
   switch (query.kind_case()) {
     case v1::Query::kStats:
       AddStats(*sum.mutable_stats(), other.stats());
+      if (other.has_stats() && other.settings_fingerprint() != sum.settings_fingerprint()) {
+        sum.mutable_stats()->set_settings_agree(false);
+      }
       break;
     case v1::Query::kMembers:
       MergePages(*sum.mutable_members(), *other.mutable_members(), query.members().page_size());
@@ -98,15 +105,16 @@ Future<v1::Reply> BrokerQueries::Answer(const v1::Query& query) {
   switch (query.kind_case()) {
     case v1::Query::kStats:
       *reply.mutable_stats() = Stats();
+      reply.set_settings_fingerprint(parts_.settings_fingerprint());
       break;
     case v1::Query::kMembers:
       reply = ToReply(Members(query.members()), &v1::Reply::mutable_members);
       break;
     case v1::Query::kTopics:
-      *reply.mutable_topics() = ListTopics(parts_.registry, query.topics());
+      *reply.mutable_topics() = ListTopics(parts_.registry, query.topics(), ScopeOf(query));
       break;
     case v1::Query::kConnections:
-      reply = ToReply(ListConnections(parts_.registry, query.connections()),
+      reply = ToReply(ListConnections(parts_.registry, query.connections(), ScopeOf(query)),
                       &v1::Reply::mutable_connections);
       break;
     case v1::Query::kSubscribe:
@@ -114,7 +122,8 @@ Future<v1::Reply> BrokerQueries::Answer(const v1::Query& query) {
     case v1::Query::kUnsubscribe:
       return ChangeSubscription(&BackendSubscriptions::Unsubscribe, query.unsubscribe());
     case v1::Query::kDisconnect:
-      reply.set_disconnected(parts_.evictor.Apply(query.disconnect(), Evictor::Closing::kAll));
+      *reply.mutable_disconnected() =
+          parts_.evictor.Apply(query.disconnect(), Evictor::Closing::kAll);
       break;
     case v1::Query::kBorrowTicket:
       reply = parts_.tickets.Lend(query.borrow_ticket());
@@ -135,7 +144,10 @@ v1::StatsResponse BrokerQueries::Stats() const {
   stats.set_topics(topics);
   if (estimated) stats.set_topics_estimated(true);
   stats.set_gateways(parts_.downlinks.size());
-  if (parts_.peers.joined()) stats.set_brokers(1);
+  if (parts_.peers.joined()) {
+    stats.set_brokers(1);
+    stats.set_settings_agree(true);
+  }
   return stats;
 }
 

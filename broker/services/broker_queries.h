@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+
 #include "absl/status/statusor.h"
 #include "belfry/v1/bus.pb.h"
 #include "belfry/v1/peer.pb.h"
@@ -29,6 +32,7 @@ class BrokerQueries {
     BackendSubscriptions& subscriptions;
     Evictor& evictor;
     TicketExchange& tickets;
+    std::function<uint32_t()> settings_fingerprint;
   };
 
   struct Merged {

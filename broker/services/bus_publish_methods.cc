@@ -8,7 +8,6 @@
 
 #include "absl/status/status.h"
 #include "belfry/v1/bus.pb.h"
-#include "broker/auth/keyring.h"
 #include "broker/server/grpc_call.h"
 #include "broker/server/method_table.h"
 #include "broker/server/requests/encoded_request.h"
@@ -21,6 +20,11 @@ namespace {
 
 // A batch is charged for the reply that it would have if every item failed.
 constexpr size_t kBytesPerItemError = 64;
+
+bool FailsAlone(const v1::ItemError& error) {
+  return error.code() == grpc::StatusCode::INVALID_ARGUMENT ||
+         error.code() == grpc::StatusCode::PERMISSION_DENIED;
+}
 
 // Serves one PublishStream. It reads a batch only when the last one has been published, which is
 // how the broker slows a publisher down.
@@ -54,6 +58,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
   }
 
   void Publish(const std::shared_ptr<const EncodedRequest>& batch) {
+    if (call_->finished()) return;  // Its key has gone while the batch was being read.
     unanswered_ = table_.busy().Hold();
     if (absl::Status ready = table_.Readiness(); !ready.ok()) {
       end_ = std::move(ready);
@@ -63,8 +68,7 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
     const auto done = [this, self = shared_from_this()](const auto& response) {
       if (!response.ok()) return;
       replies_.push_back(response->SerializeAsString());
-      if (!response->errors().empty() &&
-          response->errors().rbegin()->code() != grpc::StatusCode::INVALID_ARGUMENT) {
+      if (!response->errors().empty() && !FailsAlone(*response->errors().rbegin())) {
         end_ = absl::UnavailableError("an authz_changed may not have reached every broker");
       }
       phase_ = Phase::kIdle;
@@ -74,7 +78,8 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
     };
     // The stream has one batch at a time, so that needs no limit of bytes.
     auto source = std::make_unique<PublicationBatch>(
-        batch, parts_.rules, std::bind_front(&GrpcCall::ended, call_), done);
+        batch, call_->auth(), PublicationChecks{parts_.rules, table_.guard()},
+        [call = call_] { return call->ended() || call->finished(); }, done);
     parts_.pipeline.Submit(std::move(source), /*bytes=*/0).IgnoreError();
   }
 
@@ -101,23 +106,25 @@ class PublishStream : public std::enable_shared_from_this<PublishStream> {
 
 }  // namespace
 
-void AddPublishMethods(MethodTable& table, const Keyring& keys, const PublishMethodParts& parts) {
+void AddPublishMethods(MethodTable& table, const PublishMethodParts& parts) {
+  const CallPolicy policy(Right::kPublish, CallPolicy::kPublishes);
+  const PublicationChecks checks{parts.rules, table.guard()};
   table.AddUnary<EncodedRequest, v1::PublishResponse>(
-      "belfry.v1.Bus.Publish", &keys, [parts](const auto& call) {
+      "belfry.v1.Bus.Publish", policy, [parts, checks](const auto& call) {
         const absl::Status submitted = parts.pipeline.Submit(
-            std::make_unique<SinglePublication>(call, parts.rules, parts.publisher), call.bytes());
+            std::make_unique<SinglePublication>(call, checks, parts.publisher), call.bytes());
         if (!submitted.ok()) call.Answer(submitted);
       });
   table.AddUnary<EncodedRequest, v1::PublishBatchResponse>(
-      "belfry.v1.Bus.PublishBatch", &keys, [parts](const auto& call) {
+      "belfry.v1.Bus.PublishBatch", policy, [parts, checks](const auto& call) {
         auto batch = std::make_unique<PublicationBatch>(
-            call.shared_request(), parts.rules, [call] { return call.abandoned(); },
+            call.shared_request(), call.auth(), checks, [call] { return call.abandoned(); },
             [call](const auto& response) { call.Answer(response); });
         const absl::Status submitted = parts.pipeline.Submit(
             std::move(batch), call.bytes() + kBytesPerItemError * call.request().outer_fields());
         if (!submitted.ok()) call.Answer(submitted);
       });
-  table.AddStream("belfry.v1.Bus.PublishStream", &keys,
+  table.AddStream("belfry.v1.Bus.PublishStream", policy,
                   [&table, parts](std::shared_ptr<GrpcCall> call) {
                     std::make_shared<PublishStream>(table, parts, std::move(call))->Advance();
                   });

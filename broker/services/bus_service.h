@@ -1,6 +1,5 @@
 #pragma once
 
-#include "broker/auth/keyring.h"
 #include "broker/auth/tickets.h"
 #include "broker/cluster/leadership.h"
 #include "broker/cluster/routing.h"
@@ -26,7 +25,7 @@ struct PublishMethodParts {
   Loop& loop;
 };
 // Publish, PublishBatch and PublishStream.
-void AddPublishMethods(MethodTable& table, const Keyring& keys, const PublishMethodParts& parts);
+void AddPublishMethods(MethodTable& table, const PublishMethodParts& parts);
 
 struct WatchMethodParts {
   const PublicationRules& rules;
@@ -36,7 +35,7 @@ struct WatchMethodParts {
   const Leadership& leadership;
   Loop& loop;
 };
-void AddWatchMethod(MethodTable& table, const Keyring& keys, const WatchMethodParts& parts);
+void AddWatchMethod(MethodTable& table, const WatchMethodParts& parts);
 
 struct SocketMethodParts {
   Tickets& tickets;
@@ -44,6 +43,6 @@ struct SocketMethodParts {
   Disconnector& disconnector;
 };
 // MintTicket, Stats, Members, ListTopics, ListConnections, Subscribe, Unsubscribe and Disconnect.
-void AddSocketMethods(MethodTable& table, const Keyring& keys, const SocketMethodParts& parts);
+void AddSocketMethods(MethodTable& table, const SocketMethodParts& parts);
 
 }  // namespace belfry

@@ -8,7 +8,6 @@
 #include "belfry/v1/link.pb.h"
 #include "belfry/v1/peer.pb.h"
 #include "broker/access/field_reader.h"
-#include "broker/auth/keyring.h"
 #include "broker/auth/tickets.h"
 #include "broker/server/method_table.h"
 #include "broker/services/broker_queries.h"
@@ -18,6 +17,7 @@
 #include "common/base/future.h"
 #include "common/base/ids.h"
 #include "common/base/invalid_field.h"
+#include "common/protocol/principal.h"
 
 namespace belfry {
 namespace {
@@ -27,6 +27,9 @@ absl::StatusOr<v1::MintTicketResponse> MintTicket(Tickets& tickets,
   if (request.guest() && (request.admin() || !request.user().empty())) {
     return InvalidField("guest", "a guest has no user and is no admin");
   }
+  if (request.guest() && (!request.tenants().empty() || !request.session().empty())) {
+    return InvalidField("guest", "a guest has no tenants and no session");
+  }
   const Now now = Now::Read();
   FieldReader read;
   v1::Principal who;
@@ -35,6 +38,11 @@ absl::StatusOr<v1::MintTicketResponse> MintTicket(Tickets& tickets,
                                 ? read.Moment("expires_at", request.expires_at())
                                 : now.wall + absl::Hours(1);
   if (expiry <= now.wall) read.Reject("expires_at", "must be in the future");
+  const std::string session = read.OptionalSession("session", request.session());
+  if (!session.empty()) who.mutable_details()->set_session(session);
+  const absl::Status tenants =
+      SetTenants(who, {request.tenants().begin(), request.tenants().end()});
+  if (!tenants.ok()) read.Reject("tenants", Std(tenants.message()));
   if (!read.status().ok()) return read.status();
   who.set_admin(request.admin());
   who.set_minted_by_backend(true);
@@ -49,9 +57,10 @@ template <typename Request, typename Response>
 Future<absl::StatusOr<Response>> AskEveryBroker(BrokerQueries* queries,
                                                 Request* (v1::Query::*question)(),
                                                 Response* (v1::Reply::*answer)(),
-                                                const Request& request) {
+                                                const Request& request, const TopicScope& scope) {
   v1::Query query;
   *(query.*question)() = request;
+  for (std::string& prefix : scope.prefixes()) query.add_topic_prefixes(std::move(prefix));
   absl::StatusOr<BrokerQueries::Merged> merged = co_await queries->AskEverywhere(query);
   if (!merged.ok()) co_return merged.status();
   Response& response = *(merged->reply.*answer)();
@@ -88,6 +97,7 @@ Disconnector::Disconnected Disconnect(Disconnector* disconnector,
     co_return InvalidField("user", "set either this or connection");
   }
   if (request.user().empty()) {
+    if (!request.session().empty()) co_return InvalidField("session", "needs user");
     if (!ConnectionId::Parse(request.connection())) {
       co_return InvalidField("connection", kNotAConnectionId);
     }
@@ -95,23 +105,27 @@ Disconnector::Disconnected Disconnect(Disconnector* disconnector,
   }
   FieldReader read;
   const std::string user = read.User("user", request.user());
+  const std::string session = read.OptionalSession("session", request.session());
   if (!read.status().ok()) co_return read.status();
-  co_return co_await disconnector->CutOffUser(user);
+  co_return co_await disconnector->CutOffUser(user, session);
 }
 
 }  // namespace
 
-void AddSocketMethods(MethodTable& table, const Keyring& keys, const SocketMethodParts& parts) {
+void AddSocketMethods(MethodTable& table, const SocketMethodParts& parts) {
   table.AddUnary<v1::MintTicketRequest, v1::MintTicketResponse>(
-      "belfry.v1.Bus.MintTicket", &keys,
+      "belfry.v1.Bus.MintTicket", {Right::kSessions, CallPolicy::kAudited},
       [parts](const auto& call) { call.Answer(MintTicket(parts.tickets, call.request())); });
 
   const auto add_query = [&]<typename Request, typename Response>(
                              const std::string& name, Request* (v1::Query::*question)(),
                              Response* (v1::Reply::*answer)()) {
-    table.AddAsync<Request, Response>(
-        "belfry.v1.Bus." + name, &keys,
-        std::bind_front(AskEveryBroker<Request, Response>, &parts.queries, question, answer));
+    table.AddUnary<Request, Response>(
+        "belfry.v1.Bus." + name, {Right::kInspect, CallPolicy::kNeedsNoTopic},
+        [parts, question, answer](const auto& call) {
+          AskEveryBroker(&parts.queries, question, answer, call.request(), call.auth().key->topics)
+              .Then([call](const auto& response) { call.Answer(response); });
+        });
   };
   add_query("Stats", &v1::Query::mutable_stats, &v1::Reply::mutable_stats);
   add_query("Members", &v1::Query::mutable_members, &v1::Reply::mutable_members);
@@ -119,13 +133,15 @@ void AddSocketMethods(MethodTable& table, const Keyring& keys, const SocketMetho
   add_query("ListConnections", &v1::Query::mutable_connections, &v1::Reply::mutable_connections);
 
   table.AddAsync<v1::SubscriptionRequest, v1::SubscriptionResponse>(
-      "belfry.v1.Bus.Subscribe", &keys,
+      "belfry.v1.Bus.Subscribe", {Right::kSessions, CallPolicy::kAudited},
       std::bind_front(ChangeSubscription, parts, &v1::Query::mutable_subscribe));
   table.AddAsync<v1::SubscriptionRequest, v1::SubscriptionResponse>(
-      "belfry.v1.Bus.Unsubscribe", &keys,
+      "belfry.v1.Bus.Unsubscribe", {Right::kSessions, CallPolicy::kAudited},
       std::bind_front(ChangeSubscription, parts, &v1::Query::mutable_unsubscribe));
   table.AddAsync<v1::DisconnectRequest, v1::DisconnectResponse>(
-      "belfry.v1.Bus.Disconnect", &keys, std::bind_front(Disconnect, &parts.disconnector));
+      "belfry.v1.Bus.Disconnect",
+      {Right::kSessions, CallPolicy::kAudited | CallPolicy::kNeedsNoTopic},
+      std::bind_front(Disconnect, &parts.disconnector));
 }
 
 }  // namespace belfry

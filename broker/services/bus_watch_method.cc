@@ -6,7 +6,6 @@
 
 #include "absl/status/status.h"
 #include "belfry/v1/bus.pb.h"
-#include "broker/auth/keyring.h"
 #include "broker/cluster/routing.h"
 #include "broker/publish/watchers.h"
 #include "broker/server/grpc_call.h"
@@ -34,9 +33,9 @@ class WatchStream : public std::enable_shared_from_this<WatchStream> {
  private:
   void Add(const std::vector<Topic>& topics, const InterestHold& hold) {
     if (call_->ended()) return call_->Finish(absl::CancelledError());
-    if (const absl::Status ready = parts_.leadership.Readiness(); !ready.ok()) {
-      return call_->Finish(ready);
-    }
+    absl::Status status = parts_.leadership.Readiness();
+    for (const Topic& topic : topics) status.Update(parts_.rules.topics.CheckStillRouted(topic));
+    if (!status.ok()) return call_->Finish(status);
     // This callback, which Watchers keeps, keeps the stream and the hold alive.
     const auto on_message = [this, self = shared_from_this(), hold] {
       parts_.loop.Defer([self] { self->WriteNext(); });
@@ -67,14 +66,14 @@ class WatchStream : public std::enable_shared_from_this<WatchStream> {
   std::shared_ptr<GrpcCall> call_;
   Watchers::Id id_ = 0;
   bool writing_ = false;
-  absl::Status end_;  // An error once the broker has stopped serving.
+  absl::Status end_;  // An error once Watchers has ended the stream.
 };
 
 }  // namespace
 
-void AddWatchMethod(MethodTable& table, const Keyring& keys, const WatchMethodParts& parts) {
+void AddWatchMethod(MethodTable& table, const WatchMethodParts& parts) {
   table.AddServerStream<v1::WatchRequest>(
-      "belfry.v1.Bus.Watch", &keys, [parts](const auto& request, const auto& call) {
+      "belfry.v1.Bus.Watch", Right::kWatch, [parts](const auto& request, const auto& call) {
         std::make_shared<WatchStream>(parts, call)->Start(request);
       });
 }

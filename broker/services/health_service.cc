@@ -45,12 +45,12 @@ void Watch(const MethodTable& table, Loop& loop, const std::string& service,
 
 void AddHealthService(MethodTable& table, Loop& loop) {
   table.AddUnary<HealthCheckRequest, HealthCheckResponse>(
-      "grpc.health.v1.Health.Check", nullptr, [&table](const auto& call) {
+      "grpc.health.v1.Health.Check", CallPolicy::ForAnybody(), [&table](const auto& call) {
         const HealthCheckResponse response = Health(table, call.request().service());
         if (response.status() != HealthCheckResponse::SERVICE_UNKNOWN) return call.Answer(response);
         call.Answer(absl::NotFoundError("service: the broker has no such service"));
       });
-  table.AddServerStream<HealthCheckRequest>("grpc.health.v1.Health.Watch", nullptr,
+  table.AddServerStream<HealthCheckRequest>("grpc.health.v1.Health.Watch", CallPolicy::ForAnybody(),
                                             [&table, &loop](const auto& request, const auto& call) {
                                               Watch(table, loop, request.service(), call,
                                                     HealthCheckResponse::UNKNOWN);

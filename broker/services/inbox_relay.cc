@@ -87,10 +87,9 @@ class InboxRelay {
 
 }  // namespace
 
-void AddInboxRelay(MethodTable& table, const Keyring& gateway_keys, Admission& admission,
-                   Inboxes* inboxes) {
+void AddInboxRelay(MethodTable& table, Admission& admission, Inboxes* inboxes) {
   table.AddUnary<v1::InboxCall, v1::InboxAnswer>(
-      "belfry.v1.Link.CallInbox", &gateway_keys,
+      "belfry.v1.Link.CallInbox", CallPolicy::ForGateways(),
       std::bind_front(&InboxRelay::Receive, std::make_shared<InboxRelay>(admission, inboxes)));
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "broker/auth/admission.h"
-#include "broker/auth/keyring.h"
 #include "broker/inbox/inboxes.h"
 #include "broker/server/method_table.h"
 
@@ -9,7 +8,6 @@ namespace belfry {
 
 // Adds belfry.v1.Link/CallInbox, through which gateways serve the inbox's verbs to browsers.
 // `inboxes` is null without a database.
-void AddInboxRelay(MethodTable& table, const Keyring& gateway_keys, Admission& admission,
-                   Inboxes* inboxes);
+void AddInboxRelay(MethodTable& table, Admission& admission, Inboxes* inboxes);
 
 }  // namespace belfry

@@ -159,34 +159,42 @@ Future<absl::StatusOr<v1::EraseUserResponse>> EraseUser(InboxServiceParts parts,
   co_return response;
 }
 
-void RefuseEveryMethod(MethodTable& table, const Keyring& keys) {
-  const auto& service = *v1::NotifyRequest::descriptor()->file()->FindServiceByName("Inbox");
-  for (int i = 0; i < service.method_count(); ++i) {
-    table.AddRefusal(service.method(i)->full_name(), &keys, NoDatabase());
-  }
-}
-
 }  // namespace
 
-void AddInboxService(MethodTable& table, const Keyring& keys,
-                     const std::optional<InboxServiceParts>& parts) {
-  if (!parts) return RefuseEveryMethod(table, keys);
-  const std::string service = "belfry.v1.Inbox.";
-  table.AddUnary<EncodedRequest, v1::NotifyResponse>(service + "Notify", &keys,
-                                                     std::bind_front(Notify, *parts));
-  // Batches take turns in a scheduler of their own, since storing them need not wait for a gateway.
-  const auto scheduler = std::make_shared<PublishScheduler>(
-      PublishScheduler::Hooks{.yield = std::bind_front(&Loop::WhenIdle, &parts->loop)});
-  table.AddUnary<EncodedRequest, v1::NotifyBatchResponse>(
-      service + "NotifyBatch", &keys,
-      [inbox = *parts, scheduler](const auto& call) { NotifyBatch(inbox, *scheduler, call); });
-  table.AddAsync<v1::RunCleanupRequest, v1::RunCleanupResponse>(
-      service + "RunCleanup", &keys, std::bind_front(RunCleanup, &parts->retention));
-  table.AddAsync<v1::UserRequest, v1::EraseUserResponse>(service + "EraseUser", &keys,
-                                                         std::bind_front(EraseUser, *parts));
+void AddInboxService(MethodTable& table, const std::optional<InboxServiceParts>& parts) {
+  const auto add = [&](std::string_view method, const CallPolicy& policy, const auto& add_handler) {
+    const std::string name = "belfry.v1.Inbox." + std::string(method);
+    parts ? add_handler(name, policy, *parts) : table.AddRefusal(name, policy, NoDatabase());
+  };
+  const CallPolicy notifies(Right::kNotify, CallPolicy::kNeedsNoTopic);
+  add("Notify", notifies, [&](const auto& name, const auto& policy, const auto& inbox) {
+    table.AddUnary<EncodedRequest, v1::NotifyResponse>(name, policy,
+                                                       std::bind_front(Notify, inbox));
+  });
+  add("NotifyBatch", notifies, [&](const auto& name, const auto& policy, const auto& inbox) {
+    // Batches take turns in a scheduler of their own, since storing them need not wait for a
+    // gateway.
+    const auto scheduler = std::make_shared<PublishScheduler>(
+        PublishScheduler::Hooks{.yield = std::bind_front(&Loop::WhenIdle, &inbox.loop)});
+    table.AddUnary<EncodedRequest, v1::NotifyBatchResponse>(
+        name, policy,
+        [inbox, scheduler](const auto& call) { NotifyBatch(inbox, *scheduler, call); });
+  });
+  add("RunCleanup", {Right::kInbox, CallPolicy::kAudited | CallPolicy::kNeedsNoTopic},
+      [&](const auto& name, const auto& policy, const auto& inbox) {
+        table.AddAsync<v1::RunCleanupRequest, v1::RunCleanupResponse>(
+            name, policy, std::bind_front(RunCleanup, &inbox.retention));
+      });
+  add("EraseUser", {Right::kAccess, CallPolicy::kAudited},
+      [&](const auto& name, const auto& policy, const auto& inbox) {
+        table.AddAsync<v1::UserRequest, v1::EraseUserResponse>(name, policy,
+                                                               std::bind_front(EraseUser, inbox));
+      });
   for (const InboxVerb& verb : InboxVerbs()) {
-    table.AddUntyped(service + std::string(verb.method), &keys,
-                     std::bind_front(verb.run, std::ref(parts->inboxes)));
+    add(verb.method, {Right::kInbox, CallPolicy::kNeedsNoTopic},
+        [&](const auto& name, const auto& policy, const auto& inbox) {
+          table.AddUntyped(name, policy, std::bind_front(verb.run, std::ref(inbox.inboxes)));
+        });
   }
 }
 

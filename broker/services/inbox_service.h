@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "broker/access/access_changes.h"
-#include "broker/auth/keyring.h"
 #include "broker/inbox/inboxes.h"
 #include "broker/inbox/notifier.h"
 #include "broker/jobs/retention.h"
@@ -26,7 +25,6 @@ struct InboxServiceParts {
 };
 
 // Adds belfry.v1.Inbox. Without `parts`, each method answers that there is no database.
-void AddInboxService(MethodTable& table, const Keyring& keys,
-                     const std::optional<InboxServiceParts>& parts);
+void AddInboxService(MethodTable& table, const std::optional<InboxServiceParts>& parts);
 
 }  // namespace belfry

@@ -53,7 +53,7 @@ class LinkService::LinkStream : public std::enable_shared_from_this<LinkStream> 
       return Refuse(
           fmt::format("speaks link protocol {}, not {}", kLinkProtocol, hello.protocol()));
     }
-    if (std::ranges::count(hello.features(), kUserLimitsFeature) == 0) {
+    if (std::ranges::count(hello.features(), kSessionsFeature) == 0) {
       return Refuse("needs a newer gateway");
     }
     // The broker may have stopped serving since the call began.
@@ -123,8 +123,7 @@ class LinkService::LinkStream : public std::enable_shared_from_this<LinkStream> 
   bool ended_ = false;
 };
 
-LinkService::LinkService(MethodTable& table, const Keyring& keys, const Parts& parts,
-                         const Features& features)
+LinkService::LinkService(MethodTable& table, const Parts& parts, const Features& features)
     : parts_(parts) {
   v1::BrokerHello& hello = *greeting_.mutable_hello();
   hello.set_protocol(kLinkProtocol);
@@ -134,16 +133,17 @@ LinkService::LinkService(MethodTable& table, const Keyring& keys, const Parts& p
   if (features.inbox) hello.add_features(std::string(kInboxFeature));
   if (features.joined) hello.add_features(std::string(kJoinedFeature));
   table.AddUnary<v1::ProbeRequest, v1::ProbeResponse>(
-      "belfry.v1.Link.Probe", &keys, [this](const auto& call) {
+      "belfry.v1.Link.Probe", CallPolicy::ForGateways(), [this](const auto& call) {
         v1::ProbeResponse load;
         load.set_linked(linked_.contains(call.request().boot_id()));
         load.set_gateways(linked_.size() - (load.linked() ? 1 : 0));
         load.set_trouble(static_cast<uint32_t>(parts_.leadership.health()));
         call.Answer(load);
       });
-  table.AddStream("belfry.v1.Link.Connect", &keys, [this](std::shared_ptr<GrpcCall> call) {
-    std::make_shared<LinkStream>(*this, std::move(call))->Start();
-  });
+  table.AddStream("belfry.v1.Link.Connect", CallPolicy::ForGateways(),
+                  [this](std::shared_ptr<GrpcCall> call) {
+                    std::make_shared<LinkStream>(*this, std::move(call))->Start();
+                  });
 }
 
 void LinkService::EndAll(std::string_view why) {

@@ -6,7 +6,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "belfry/v1/link.pb.h"
-#include "broker/auth/keyring.h"
 #include "broker/cluster/leadership.h"
 #include "broker/gateways/downlinks.h"
 #include "broker/server/method_table.h"
@@ -34,8 +33,7 @@ class LinkService {
     bool joined;
   };
 
-  LinkService(MethodTable& table, const Keyring& keys, const Parts& parts,
-              const Features& features);
+  LinkService(MethodTable& table, const Parts& parts, const Features& features);
 
   // Ends every link, for a broker that has stopped serving.
   void EndAll(std::string_view why);

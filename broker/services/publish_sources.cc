@@ -17,12 +17,18 @@ Time ReportDeadline(Time call_deadline) {
 
 }  // namespace
 
+absl::Status PublicationChecks::Check(const v1::PublishRequest& request, const CallAuth& auth,
+                                      Draft& draft) const {
+  if (absl::Status valid = rules.Check(request, draft); !valid.ok()) return valid;
+  return guard.CheckPublication(auth, draft.topics, draft.removal ? &*draft.removal : nullptr);
+}
+
 PublishSource::Validated SinglePublication::TakeNext(Draft& draft) {
   taken_ = true;
   const std::string_view encoded = call_.request().bytes();
   v1::PublishRequest request;
-  absl::Status status = call_.request().DecodeItem(encoded, rules_.max_event_bytes, request);
-  if (status.ok()) status = rules_.Check(request, draft);
+  absl::Status status = call_.request().DecodeItem(encoded, checks_.rules.max_event_bytes, request);
+  if (status.ok()) status = checks_.Check(request, call_.auth(), draft);
   if (request.report()) {
     draft.report = [call = call_.WithoutRequest()](const auto& report) { call.Answer(report); };
     draft.report_deadline = ReportDeadline(call_.deadline());
@@ -38,10 +44,10 @@ PublishSource::Validated PublicationBatch::TakeNext(Draft& draft) {
   const std::string_view encoded = items_.item();
   items_.Advance();
   ++taken_;
-  absl::Status status = items_.request().DecodeItem(encoded, rules_.max_event_bytes, item_);
+  absl::Status status = items_.request().DecodeItem(encoded, checks_.rules.max_event_bytes, item_);
   if (status.ok()) {
     status = item_.report() ? InvalidField("report", "only Publish can give one")
-                            : rules_.Check(item_, draft);
+                            : checks_.Check(item_, auth_, draft);
   }
   return {std::move(status), encoded.size()};
 }

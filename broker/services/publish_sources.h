@@ -11,6 +11,7 @@
 #include "broker/publish/publication_rules.h"
 #include "broker/publish/publish_pipeline.h"
 #include "broker/publish/publisher.h"
+#include "broker/server/key_guard.h"
 #include "broker/server/requests/batch_reader.h"
 #include "broker/server/requests/encoded_request.h"
 #include "broker/server/unary_call.h"
@@ -20,13 +21,22 @@ namespace belfry {
 // A backend's publishing calls, as sources for the pipeline. Each keeps its request encoded, and
 // decodes one publication at a time, when its turn has come.
 
+// What judges a backend's publication: the rules for every publication, and then its caller's key.
+struct PublicationChecks {
+  // Overwrites `draft`.
+  absl::Status Check(const v1::PublishRequest& request, const CallAuth& auth, Draft& draft) const;
+
+  const PublicationRules& rules;
+  KeyGuard& guard;
+};
+
 // One Publish.
 class SinglePublication final : public PublishSource {
  public:
   using PublishCall = UnaryCall<EncodedRequest, v1::PublishResponse>;
 
-  SinglePublication(PublishCall call, const PublicationRules& rules, const Publisher& publisher)
-      : call_(std::move(call)), rules_(rules), publisher_(publisher) {}
+  SinglePublication(PublishCall call, const PublicationChecks& checks, const Publisher& publisher)
+      : call_(std::move(call)), checks_(checks), publisher_(publisher) {}
 
   bool abandoned() const override { return !taken_ && call_.abandoned(); }
   bool has_next() const override { return !taken_; }
@@ -39,7 +49,7 @@ class SinglePublication final : public PublishSource {
 
  private:
   PublishCall call_;
-  const PublicationRules& rules_;
+  PublicationChecks checks_;
   const Publisher& publisher_;
   bool taken_ = false;
 };
@@ -50,10 +60,11 @@ class PublicationBatch final : public PublishSource {
   // It fails only with Cancelled, if the batch was abandoned.
   using Done = std::function<void(const absl::StatusOr<v1::PublishBatchResponse>&)>;
 
-  PublicationBatch(std::shared_ptr<const EncodedRequest> request, const PublicationRules& rules,
-                   std::function<bool()> abandoned, Done done)
+  PublicationBatch(std::shared_ptr<const EncodedRequest> request, CallAuth auth,
+                   const PublicationChecks& checks, std::function<bool()> abandoned, Done done)
       : items_(std::move(request)),
-        rules_(rules),
+        auth_(std::move(auth)),
+        checks_(checks),
         abandoned_(std::move(abandoned)),
         done_(std::move(done)) {}
 
@@ -66,7 +77,8 @@ class PublicationBatch final : public PublishSource {
 
  private:
   BatchReader items_;
-  const PublicationRules& rules_;
+  CallAuth auth_;
+  PublicationChecks checks_;
   std::function<bool()> abandoned_;
   Done done_;
   size_t taken_ = 0;

@@ -8,42 +8,42 @@ Evictor::Evictor(const Parts& parts) : parts_(parts) {
   parts.permits.OnLost(std::bind_front(&Evictor::OnPermitLost, this));
 }
 
-uint32_t Evictor::Apply(const v1::Removal& removal, Closing closing) {
+v1::Closings Evictor::Apply(const v1::Removal& removal, Closing closing) {
+  v1::Closings closings;
   switch (removal.kind_case()) {
     case v1::Removal::kEvicted:
       Evict(removal.evicted());
       break;
     case v1::Removal::kCutOff:
-      return CutOff(removal.cut_off(), closing);
+      ApplyCutOff(removal.cut_off(), closing, closings);
+      break;
     case v1::Removal::kClosed:
       if (const auto id = ConnectionId::Parse(removal.closed().connection())) {
-        return Disconnect(
-            *id, removal.closed().removed() ? v1::REFUSAL_REMOVED : v1::REFUSAL_UNAVAILABLE);
+        const v1::Refusal refusal =
+            removal.closed().removed() ? v1::REFUSAL_REMOVED : v1::REFUSAL_UNAVAILABLE;
+        parts_.closed.KeepClosed(*id, refusal);
+        Disconnect(*id, refusal, closings);
       }
       break;
     case v1::Removal::kChanged:  // These two reach sockets through their permits.
     case v1::Removal::KIND_NOT_SET:
       break;
   }
-  return 0;
+  return closings;
 }
 
-// Taking topics.
+// Deciding which topics to take.
 
 void Evictor::OnPermitLost(const Permit& permit) {
   const absl::StatusOr<Topic> topic = parts_.rules.Parse(permit.resource());
-  if (!topic.ok()) return;
+  // The namespace may have changed since the permit was made.
+  if (!topic.ok() || topic->gate() != Gate::kResource) return;
   AfterReply after_reply;
-  Audit& audit = permit.known() ? evicted_ : suspended_;
   for (const ConnectionId id : parts_.registry.SocketsOf(permit.user()).members) {
-    if (!TakeTopic(id, *topic, audit, permit.reason(), after_reply)) continue;
-    if (permit.known()) {
-      SendRevoked(id, *topic, RevokeReason(v1::REFUSAL_NO_READ, *topic, &permit));
-    } else {
-      v1::Down item;
-      item.set_suspended(topic->name);
-      parts_.downlinks.Send(id, item);
-    }
+    if (!HoldsByGate(id, topic->name)) continue;
+    permit.known()
+        ? Revoke(id, *topic, &permit, {v1::REFUSAL_NO_READ, permit.reason()}, after_reply)
+        : Suspend(id, *topic, kUndecided.reason, after_reply);
   }
 }
 
@@ -55,12 +55,73 @@ void Evictor::Evict(const v1::Removal::Evicted& order) {
     for (const std::string& user : order.users()) {
       parts_.permits.Invalidate(user, name);
       for (const ConnectionId id : parts_.registry.SocketsOf(user).members) {
-        TakeTopic(id, *topic, evicted_, "authz_changed", after_reply);
+        if (HoldsByGate(id, name)) TakeTopic(id, *topic, evicted_, "authz_changed", after_reply);
         // Also if the registry never had it, since the gateway may be holding it suspended.
-        if (!parts_.registry.Holds(id, name)) SendRevoked(id, *topic, "grant_revoked");
+        if (!parts_.registry.Holds(id, name))
+          SendRevoked(id, *topic, "grant_revoked", /*by_gate=*/true);
       }
     }
   }
+}
+
+void Evictor::TakeTenant(ConnectionId id, const std::string& tenant) {
+  v1::Down item;
+  v1::Principal& who = *item.mutable_changed() = parts_.registry.Find(id)->who;
+  if (!DropTenant(who, tenant)) return;
+  parts_.registry.Refresh(id, who);
+  parts_.downlinks.Send(id, item);
+  AfterReply after_reply;
+  for (const Topic& topic : TopicsHeldByCredentials(id)) {
+    const Verdict verdict = MaySubscribe(who, topic, nullptr);
+    if (!verdict.allowed()) Revoke(id, topic, nullptr, verdict, after_reply);
+  }
+}
+
+void Evictor::SetLogCurrent(bool current) {
+  parts_.cut_offs.set_current(current);
+  if (current) return;
+  AfterReply after_reply;
+  for (const ConnectionId id : parts_.registry.connections()) {
+    if (parts_.registry.Find(id)->who.details().tenants().empty()) continue;
+    for (const Topic& topic : TopicsHeldByCredentials(id)) {
+      if (topic.gate() == Gate::kTenant) Suspend(id, topic, kUndecided.reason, after_reply);
+    }
+  }
+}
+
+std::vector<Topic> Evictor::TopicsHeldByCredentials(ConnectionId id) const {
+  std::vector<Topic> topics;
+  for (const auto& [name, subscription] : parts_.registry.Find(id)->topics) {
+    if (subscription.by_backend || subscription.permit) continue;
+    if (absl::StatusOr<Topic> topic = parts_.rules.Parse(name); topic.ok()) {
+      topics.push_back(*std::move(topic));
+    }
+  }
+  return topics;
+}
+
+bool Evictor::HoldsByGate(ConnectionId id, std::string_view topic) const {
+  const auto& topics = parts_.registry.Find(id)->topics;
+  const auto held = topics.find(topic);
+  return held != topics.end() && !held->second.by_backend;
+}
+
+// Taking one topic.
+
+void Evictor::Revoke(ConnectionId id, const Topic& topic, const Permit* permit, Verdict verdict,
+                     AfterReply& after_reply) {
+  const bool by_gate = HoldsByGate(id, topic.name);
+  const std::string_view reason = RevokeReason(verdict.refusal, topic, permit);
+  TakeTopic(id, topic, evicted_, verdict.reason, after_reply);
+  SendRevoked(id, topic, reason, by_gate);
+}
+
+void Evictor::Suspend(ConnectionId id, const Topic& topic, std::string_view audit_reason,
+                      AfterReply& after_reply) {
+  TakeTopic(id, topic, suspended_, audit_reason, after_reply);
+  v1::Down item;
+  item.set_suspended(topic.name);
+  parts_.downlinks.Send(id, item);
 }
 
 void Evictor::EvictInReply(ConnectionId id, const Topic& topic, const Permit* permit,
@@ -68,50 +129,55 @@ void Evictor::EvictInReply(ConnectionId id, const Topic& topic, const Permit* pe
   v1::Revoked& revoked = *result.add_revoked();
   revoked.set_topic(topic.name);
   revoked.set_reason(std::string(RevokeReason(verdict.refusal, topic, permit)));
-  evicted_.Write({parts_.registry.Find(id)->who.user(), id.ToString(), topic.name, verdict.reason});
-  parts_.sockets.Unsubscribe(id, topic, after_reply);
+  TakeTopic(id, topic, evicted_, verdict.reason, after_reply);
 }
 
-bool Evictor::TakeTopic(ConnectionId id, const Topic& topic, Audit& audit,
+void Evictor::TakeTopic(ConnectionId id, const Topic& topic, Audit& audit,
                         std::string_view audit_reason, AfterReply& after_reply) {
-  const auto& [who, topics] = *parts_.registry.Find(id);
-  const auto held = topics.find(topic.name);
-  if (held == topics.end() || held->second.by_backend) return false;
-  audit.Write({who.user(), id.ToString(), topic.name, audit_reason});
+  audit.Write({parts_.registry.Find(id)->who.user(), id.ToString(), topic.name, audit_reason});
   parts_.sockets.Unsubscribe(id, topic, after_reply);
-  return true;
 }
 
-void Evictor::SendRevoked(ConnectionId id, const Topic& topic, std::string_view reason) {
+void Evictor::SendRevoked(ConnectionId id, const Topic& topic, std::string_view reason,
+                          bool by_gate) {
   v1::Down item;
   item.mutable_revoked()->set_topic(topic.name);
   item.mutable_revoked()->set_reason(std::string(reason));
-  item.mutable_revoked()->set_by_gate(true);
+  item.mutable_revoked()->set_by_gate(by_gate);
   parts_.downlinks.Send(id, item);
 }
 
-// Closing sockets.
+// Cut-offs, and closing sockets.
 
-uint32_t Evictor::CutOff(const v1::Removal::CutOff& cut_off, Closing closing) {
-  parts_.lockouts.CutOff(cut_off);
-  uint32_t closed = 0;
+void Evictor::ApplyCutOff(const CutOff& cut_off, Closing closing, v1::Closings& closings) {
+  parts_.cut_offs.Add(cut_off);
+  const CutOffTimes times = CutOffTimes::Of(cut_off);
   for (const ConnectionId id : Registry::Ids(parts_.registry.SocketsOf(cut_off.user()).members)) {
-    if (closing == Closing::kAll || parts_.lockouts.IsCutOff(parts_.registry.Find(id)->who)) {
-      closed += Disconnect(id, v1::REFUSAL_REMOVED);
+    const v1::Principal& who = parts_.registry.Find(id)->who;
+    const std::string& session = who.details().session();
+    const bool of_session = !cut_off.session().empty();
+    if (of_session && !session.empty() && session != cut_off.session()) continue;
+    const bool covered = of_session ? times.EndsSessionOf(who) : times.Follows(who);
+    if (!covered && closing != Closing::kAll) continue;
+    if (!cut_off.tenant().empty()) {
+      TakeTenant(id, cut_off.tenant());
+      continue;
     }
+    // The cut-off itself keeps a covered socket from being restored.
+    if (!covered) parts_.closed.KeepClosed(id, v1::REFUSAL_REMOVED);
+    Disconnect(id, v1::REFUSAL_REMOVED, closings);
   }
-  return closed;
 }
 
-uint32_t Evictor::Disconnect(ConnectionId id, v1::Refusal refusal) {
-  parts_.lockouts.KeepClosed(id, refusal);
+void Evictor::Disconnect(ConnectionId id, v1::Refusal refusal, v1::Closings& closings) {
   const Registry::Socket* socket = parts_.registry.Find(id);
-  if (socket == nullptr) return 0;
+  if (socket == nullptr) return;
+  closings.set_sockets(closings.sockets() + 1);
+  if (socket->who.details().session().empty()) closings.set_without_session(true);
   disconnected_.Write({socket->who.user(), id.ToString(), {}, "removed"});
   AfterReply after_reply;
   parts_.sockets.Close(id, "removed", after_reply);
   parts_.downlinks.Refuse(id, refusal);
-  return 1;
 }
 
 }  // namespace belfry

@@ -59,15 +59,15 @@ void SocketOpener::OnPeersSubscribed(Opening& opening, const InterestHold&) {
   if (who == nullptr) return Finish(opening, v1::REFUSAL_BAD_CREDENTIALS);
   const v1::Refusal refusal = CheckLimits(opening, *who);
   const v1::Open& open = opening.item->open();
+  if (refusal != kAllowed) return Finish(opening, refusal);
+  v1::Down answer;
+  *answer.mutable_opened() = parts_.cut_offs.WithoutLostTenants(*who);
   if (AfterReply after_reply;
-      refusal == kAllowed &&
-      parts_.sockets.Open(opening.id, *who, open.has_restored(), after_reply)) {
-    v1::Down answer;
-    *answer.mutable_opened() = *who;
+      parts_.sockets.Open(opening.id, answer.opened(), open.has_restored(), after_reply)) {
     parts_.downlinks.Send(opening.id, answer);
     parts_.tickets.Spend(open.ticket());
   }
-  Finish(opening, refusal);
+  Finish(opening, kAllowed);
 }
 
 void SocketOpener::Finish(Opening& opening, v1::Refusal refusal) {
@@ -84,8 +84,10 @@ const v1::Principal* SocketOpener::Identify(const Opening& opening) {
 }
 
 v1::Refusal SocketOpener::CheckLimits(const Opening& opening, const v1::Principal& who) const {
-  if (parts_.lockouts.IsCutOff(who)) return v1::REFUSAL_REMOVED;
-  if (const v1::Refusal refusal = parts_.lockouts.RefusalFor(opening.id); refusal != kAllowed) {
+  if (const v1::Refusal refusal = parts_.admission.CheckCutOffs(who); refusal != kAllowed) {
+    return refusal;
+  }
+  if (const v1::Refusal refusal = parts_.closed.RefusalFor(opening.id); refusal != kAllowed) {
     return opening.item->open().has_restored() ? refusal : v1::REFUSAL_UNAVAILABLE;
   }
   const auto full = [&](Registry::GatewayCount count) {

@@ -9,7 +9,8 @@
 #include "absl/status/statusor.h"
 #include "belfry/v1/link.pb.h"
 #include "broker/auth/admission.h"
-#include "broker/auth/lockouts.h"
+#include "broker/auth/closed_sockets.h"
+#include "broker/auth/cut_off_cache.h"
 #include "broker/auth/ticket_exchange.h"
 #include "broker/auth/tickets.h"
 #include "broker/cluster/routing.h"
@@ -27,7 +28,8 @@ class SocketOpener {
  public:
   struct Parts {
     const Registry& registry;
-    const Lockouts& lockouts;
+    const ClosedSockets& closed;
+    CutOffCache& cut_offs;
     Admission& admission;
     Tickets& tickets;
     TicketExchange& exchange;

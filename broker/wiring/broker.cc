@@ -8,6 +8,7 @@
 #include "broker/access/authorizers/built_in_authorizer.h"
 #include "broker/access/authorizers/failure_isolator.h"
 #include "broker/access/authorizers/remote_authorizer.h"
+#include "broker/auth/stored_lockouts.h"
 #include "broker/cluster/transport/nats_transport.h"
 #include "broker/services/bus_service.h"
 #include "broker/services/health_service.h"
@@ -32,9 +33,8 @@ std::unique_ptr<Cluster> NewCluster(const BrokerConfig& config, ConnectionPool* 
   if (pool == nullptr) return std::make_unique<Cluster>();
   if (config.nats.servers.empty())
     return NewLoneCluster(config.lease_duration, *pool, loop, metrics);
-  return NewJoinedCluster(NewNatsTransport(config.nats, metrics),
-                          config.bus.rules.topics.DescribeNamespaces(), config.lease_duration,
-                          *pool, loop, metrics);
+  return NewJoinedCluster(NewNatsTransport(config.nats, metrics), config.lease_duration, *pool,
+                          loop, metrics);
 }
 
 std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, ConnectionPool* pool,
@@ -51,30 +51,32 @@ std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, Connection
 
 Broker::Broker(const BrokerConfig& config)
     : config_(config),
-      api_keys_("API_KEYS", config.api_keys),
+      backend_keys_(config.keys_file.path.empty() ? "API_KEYS" : "API_KEYS or KEYS_FILE",
+                    config.WithApiKeys(config.named_keys)),
       gateway_keys_("GATEWAY_KEY", config.gateway_keys),
       pool_(NewPool(config, loop_, metrics_)),
       cluster_(NewCluster(config, pool_.get(), loop_, metrics_)),
       sign_ins_(pool_
                     ? std::make_unique<StoredSignIns>(*pool_, /*alone=*/!cluster_->peers().joined())
                     : nullptr),
-      table_(std::bind_front(&Leadership::Readiness, &cluster_->leadership()), metrics_),
+      table_(std::bind_front(&Leadership::Readiness, &cluster_->leadership()), guard_, metrics_),
       authorizer_(NewAuthorizer(config, pool_.get(), loop_), metrics_),
-      bus_(config.bus, {authorizer_, *cluster_, loop_, sign_ins_.get(),
-                        std::bind_front(&Loop::WhenIdle, &loop_)}),
+      bus_(config.bus,
+           {authorizer_, *cluster_, loop_, sign_ins_.get(),
+            pool_ ? NewCutOffReader(*pool_) : nullptr, std::bind_front(&Loop::WhenIdle, &loop_)}),
       stored_(pool_
                   ? std::make_unique<DatabaseFeatures>(*pool_, bus_, pokes_, config.retention_days)
                   : nullptr),
-      disconnector_({bus_.evictor, bus_.lockouts, bus_.peers, cluster_->removal_log(), loop_,
+      files_(config, ReloadHooks(), loop_, metrics_),
+      disconnector_({bus_.evictor, bus_.postdated, bus_.peers, cluster_->removal_log(), loop_,
                      stored_ ? &stored_->access.urgent_queue() : nullptr}),
       queries_({bus_.rules.topics, bus_.registry, bus_.downlinks, bus_.routing, bus_.peers,
-                bus_.backend_subscriptions, bus_.evictor, bus_.exchange}),
-      access_service_(table_, api_keys_,
-                      {bus_.rules.topics, bus_.permits, bus_.removals, pokes_,
-                       stored_ ? &stored_->access : nullptr,
-                       /*remote_authorizer=*/!config.authorizer_url.empty()}),
-      link_service_(table_, gateway_keys_,
-                    {bus_.dispatcher, bus_.downlinks, cluster_->leadership(), loop_},
+                bus_.backend_subscriptions, bus_.evictor, bus_.exchange,
+                std::bind_front(&SettingFiles::fingerprint, &files_)}),
+      access_service_(table_, {bus_.rules.topics, bus_.permits, bus_.removals, disconnector_,
+                               pokes_, stored_ ? &stored_->access : nullptr,
+                               /*remote_authorizer=*/!config.authorizer_url.empty()}),
+      link_service_(table_, {bus_.dispatcher, bus_.downlinks, cluster_->leadership(), loop_},
                     {.max_event_bytes = bus_.rules.max_event_bytes,
                      .retention_days = config.retention_days,
                      .inbox = stored_ != nullptr,
@@ -86,24 +88,39 @@ Broker::Broker(const BrokerConfig& config)
 }
 
 void Broker::AddServices() {
-  AddPublishMethods(table_, api_keys_, {bus_.rules, bus_.publisher, bus_.pipeline, loop_});
-  AddWatchMethod(
-      table_, api_keys_,
-      {bus_.rules, bus_.watchers, bus_.scheduler, bus_.routing, cluster_->leadership(), loop_});
-  AddSocketMethods(table_, api_keys_, {bus_.tickets, queries_, disconnector_});
+  AddPublishMethods(table_, {bus_.rules, bus_.publisher, bus_.pipeline, loop_});
+  AddWatchMethod(table_, {bus_.rules, bus_.watchers, bus_.scheduler, bus_.routing,
+                          cluster_->leadership(), loop_});
+  AddSocketMethods(table_, {bus_.tickets, queries_, disconnector_});
   std::optional<InboxServiceParts> inbox;
   if (stored_) {
     inbox.emplace(InboxServiceParts{bus_.rules, stored_->notifier, stored_->inboxes,
                                     stored_->retention, stored_->access, disconnector_, loop_});
   }
-  AddInboxService(table_, api_keys_, inbox);
-  AddInboxRelay(table_, gateway_keys_, bus_.admission, stored_ ? &stored_->inboxes : nullptr);
+  AddInboxService(table_, inbox);
+  AddInboxRelay(table_, bus_.admission, stored_ ? &stored_->inboxes : nullptr);
   AddHealthService(table_, loop_);
+}
+
+SettingFiles::Hooks Broker::ReloadHooks() {
+  return {
+      .change_namespaces =
+          [this](const TopicRules& next, std::function<void()> in_force) {
+            bus_.namespaces.Change(next, std::move(in_force));
+            if (stored_) stored_->sql_rules.Set(bus_.rules);
+          },
+      .change_keys =
+          [this](const std::vector<ApiKey>& keys) {
+            backend_keys_.Replace(keys);
+            server_.OnKeysChanged();
+          },
+  };
 }
 
 absl::Status Broker::Start() {
   bus_.proofs.Start(Now::Read().wall);
   loop_.Every(Downlinks::kTick, [this] { bus_.Tick(Now::Read()); });
+  if (stored_) loop_.Every(Downlinks::kTick, [this] { stored_->sql_rules.StoreIfDue(); });
   cluster_->Start({
       .on_lease_taken = [this](Transaction& tx) { stored_->OnLeaseTaken(tx); },
       .on_unready =

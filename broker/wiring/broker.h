@@ -11,6 +11,7 @@
 #include "broker/inbox/pokes.h"
 #include "broker/server/grpc_server.h"
 #include "broker/server/http_api.h"
+#include "broker/server/key_guard.h"
 #include "broker/server/method_table.h"
 #include "broker/services/access_service.h"
 #include "broker/services/broker_queries.h"
@@ -19,6 +20,7 @@
 #include "broker/wiring/bus.h"
 #include "broker/wiring/config.h"
 #include "broker/wiring/database_features.h"
+#include "broker/wiring/setting_files.h"
 #include "common/net/admin_server.h"
 #include "common/rpc/loop.h"
 #include "common/runtime/busy.h"
@@ -35,6 +37,8 @@ class Broker {
 
   // Binds the listeners and starts the loop.
   absl::Status Start();
+  // Takes up any change of a setting file. Call it often, and with `force` when asked to.
+  void Reload(bool force) { files_.Check(force); }
   // Refuses new calls, and waits for those under way and for the events that they have caused. A
   // stop signal cuts it short. Returns whether every call has finished.
   bool Drain();
@@ -44,12 +48,14 @@ class Broker {
 
  private:
   void AddServices();
+  SettingFiles::Hooks ReloadHooks();
   void HoldUntilEventsAreWritten(const Busy::Token& busy);
 
   const BrokerConfig& config_;
-  const Keyring api_keys_;
-  const Keyring gateway_keys_;
   Metrics metrics_;
+  Keyring backend_keys_;
+  const Keyring gateway_keys_;
+  KeyGuard guard_{backend_keys_, gateway_keys_, metrics_};
   absl::Status fatal_;
 
   HttpApi http_;  // It must outlive everything that may hold one of its calls.
@@ -66,6 +72,7 @@ class Broker {
   Pokes pokes_{bus_.publisher};
   std::unique_ptr<DatabaseFeatures> stored_;
 
+  SettingFiles files_;
   Disconnector disconnector_;
   BrokerQueries queries_;
   AccessService access_service_;

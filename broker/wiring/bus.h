@@ -8,7 +8,9 @@
 #include "broker/access/permits.h"
 #include "broker/access/removals.h"
 #include "broker/auth/admission.h"
-#include "broker/auth/lockouts.h"
+#include "broker/auth/closed_sockets.h"
+#include "broker/auth/cut_off_cache.h"
+#include "broker/auth/postdated_tokens.h"
 #include "broker/auth/proofs.h"
 #include "broker/auth/stored_sign_ins.h"
 #include "broker/auth/ticket_exchange.h"
@@ -30,6 +32,7 @@
 #include "broker/sockets/commands/command_queue.h"
 #include "broker/sockets/commands/command_runner.h"
 #include "broker/sockets/commands/link_dispatcher.h"
+#include "broker/sockets/commands/namespace_changer.h"
 #include "broker/sockets/commands/waiting_bytes.h"
 #include "broker/sockets/evictor.h"
 #include "broker/sockets/refresher.h"
@@ -57,6 +60,7 @@ struct Bus {
     Cluster& cluster;
     Scheduler& clock;
     StoredSignIns* sign_ins = nullptr;                 // Null without a database.
+    CutOffCache::Reader read_cut_offs;                 // Likewise.
     std::function<void(std::function<void()>)> yield;  // As in PublishScheduler::Hooks.
   };
 
@@ -77,7 +81,7 @@ struct Bus {
   }
 
   const Environment env;
-  const PublicationRules rules;
+  PublicationRules rules;  // Only `namespaces` changes them.
   const Registry::Limits registry_limits;
   Routing& routing = env.cluster.routing();
   Peers& peers = env.cluster.peers();
@@ -91,8 +95,10 @@ struct Bus {
   Tickets tickets{{}};
   TicketExchange exchange{tickets, peers, env.clock};
   Proofs proofs;
-  Lockouts lockouts;
-  Admission admission{{tickets, proofs, lockouts, env.sign_ins, env.clock}};
+  PostdatedTokens postdated;
+  CutOffCache cut_offs{env.read_cut_offs};
+  ClosedSockets closed;
+  Admission admission{{tickets, proofs, cut_offs, postdated, env.sign_ins, env.clock}};
 
   // Delivering.
   Downlinks downlinks;
@@ -108,27 +114,34 @@ struct Bus {
   PeerPublications from_peers{rules.topics, routing, scheduler, publisher, downlinks};
 
   // Changing subscriptions, and taking them away.
-  Presence presence{{registry, publisher, downlinks, routing, peers, env.clock}};
+  Presence presence{{rules.topics, registry, publisher, downlinks, routing, peers, env.clock}};
   Sockets sockets{{rules.topics, registry, permits, presence, publisher, routing}};
-  Evictor evictor{{rules.topics, registry, permits, lockouts, sockets, downlinks}};
-  Removals removals{permits, env.cluster.removal_log(), [this](const v1::Removal& removal) {
-                      evictor.Apply(removal, Evictor::Closing::kOlderCredentials);
-                    }};
+  Evictor evictor{{rules.topics, registry, permits, cut_offs, closed, sockets, downlinks}};
+  Removals removals{permits,
+                    env.cluster.removal_log(),
+                    {.apply =
+                         [this](const v1::Removal& removal) {
+                           evictor.Apply(removal, Evictor::Closing::kOlderCredentials);
+                         },
+                     .set_current = std::bind_front(&Evictor::SetLogCurrent, &evictor)}};
   PublishPipeline pipeline{scheduler, removals, publisher};
 
   // What gateways and backends ask for.
-  SocketOpener opener{
-      {registry, lockouts, admission, tickets, exchange, sockets, downlinks, routing, env.clock}};
-  Refresher refresher{{rules.topics, registry, tickets, lockouts, evictor, env.clock}};
+  SocketOpener opener{{registry, closed, cut_offs, admission, tickets, exchange, sockets, downlinks,
+                       routing, env.clock}};
+  Refresher refresher{{registry, tickets, cut_offs, evictor, env.clock}};
   CommandRunner runner{
-      {rules, registry, presence, sockets, evictor, refresher, pipeline, downlinks}};
+      {rules, registry, presence, cut_offs, sockets, evictor, refresher, pipeline, downlinks}};
   CommandQueue commands{{rules.topics, registry, refresher, permits, exchange, runner, sockets,
                          presence, scheduler, routing, peers.joined(), downlinks, throttle,
                          waiting_bytes}};
   BackendSubscriptions backend_subscriptions{
-      {registry, sockets, commands, lockouts, downlinks, receipts, routing}};
+      {rules.topics, registry, sockets, commands, closed, downlinks, receipts, routing}};
   LinkDispatcher dispatcher{
       {registry, sockets, opener, commands, downlinks, receipts, scheduler, peers}};
+
+  NamespaceChanger namespaces{
+      {rules.topics, registry, cut_offs, permits, evictor, commands, watchers}};
 };
 
 }  // namespace belfry

@@ -29,6 +29,9 @@ void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
         [&bus] { return bus.downlinks.throttled_users(); });
   gauge("belfry_broker_waiting_command_bytes", "Held by sockets' commands that have yet to run.",
         [&bus] { return bus.waiting_bytes.total(); });
+  gauge("belfry_broker_cached_cut_offs",
+        "Users, sessions and tenants whose cut-offs it has in memory.",
+        [&bus] { return bus.cut_offs.size(); });
   const auto counter = [&](const std::string& name, const std::string& help, auto read) {
     copies.emplace_back([&to = metrics.AddCounter(name, help), read] {
       to.Increment(static_cast<double>(read()) - to.Value());
@@ -38,6 +41,8 @@ void ExposeBus(const Bus& bus, Loop& loop, Metrics& metrics) {
           [&bus] { return bus.publisher.published(); });
   counter("belfry_broker_stalls_total", "Times that a gateway made no progress for 1 s.",
           [&bus] { return bus.downlinks.stalls(); });
+  counter("belfry_broker_cut_off_reads_total", "Queries for cut-offs that were not in memory.",
+          [&bus] { return bus.cut_offs.reads(); });
   loop.Every(Downlinks::kTick, [copies = std::move(copies)] {
     for (const auto& copy : copies) copy();
   });

@@ -4,23 +4,47 @@
 #include <array>
 
 #include "broker/access/authorizers/remote_authorizer.h"
+#include "broker/wiring/keys_file.h"
 #include "broker/wiring/namespaces_file.h"
 #include "common/runtime/log.h"
 
 namespace belfry {
 namespace {
 
-TopicRules ReadTopicRules(Settings& settings) {
-  TopicRules built_in(settings.Integer("MAX_TOPIC_BYTES", 1, kTopicBytesCeiling));
-  const std::string path = settings.Text("NAMESPACES_FILE");
-  if (path.empty()) return built_in;
-  const absl::StatusOr<std::string> text = ReadTextFile(path);
-  const absl::StatusOr<TopicRules> rules =
-      text.ok() ? WithNamespaces(built_in, *text) : text.status();
-  if (rules.ok()) return *rules;
-  settings.Reject("NAMESPACES_FILE", (text.ok() ? "in " + Quoted(path) + ", " : "") +
-                                         std::string(rules.status().message()));
-  return built_in;
+// Puts a parsed file into `place`.
+template <typename Parsed>
+absl::Status Keep(absl::StatusOr<Parsed> parsed, Parsed& place) {
+  if (parsed.ok()) place = *std::move(parsed);
+  return parsed.ok() ? absl::OkStatus() : parsed.status();
+}
+
+std::vector<ApiKey> ReadKeyList(Settings& settings, std::string_view name) {
+  std::vector<ApiKey> keys;
+  for (const std::string& key : settings.Keys(name)) keys.push_back(ApiKey::FromSetting(name, key));
+  return keys;
+}
+
+void ReadKeys(Settings& settings, BrokerConfig& config) {
+  if (settings.Text("KEYS_FILE").empty() || !settings.Text("API_KEYS").empty()) {
+    config.api_keys = ReadKeyList(settings, "API_KEYS");
+  }
+  config.gateway_keys = ReadKeyList(settings, "GATEWAY_KEY");
+  if (std::ranges::find_first_of(config.api_keys, config.gateway_keys, {}, &ApiKey::digest,
+                                 &ApiKey::digest) != config.api_keys.end()) {
+    settings.Reject("GATEWAY_KEY", "must differ from every key in BELFRY_API_KEYS");
+  }
+  config.keys_file = SettingFile::Read(settings, "KEYS_FILE", [&](std::string_view text) {
+    return Keep(config.ParseKeys(text), config.named_keys);
+  });
+}
+
+void ReadNamespaces(Settings& settings, BrokerConfig& config) {
+  config.max_topic_bytes = settings.Integer("MAX_TOPIC_BYTES", 1, kTopicBytesCeiling);
+  config.bus.rules.topics = TopicRules(config.max_topic_bytes);
+  config.namespaces_file =
+      SettingFile::Read(settings, "NAMESPACES_FILE", [&](std::string_view text) {
+        return Keep(config.ParseNamespaces(text), config.bus.rules.topics);
+      });
 }
 
 void ReadPermissionSources(Settings& settings, BrokerConfig& config) {
@@ -49,9 +73,14 @@ std::span<const Setting> BrokerConfig::Table() {
        "A certificate chain in PEM, which turns TLS on for LISTEN and HTTP_LISTEN."},
       {"TLS_KEY_FILE", "", "Its private key."},
       {"TLS_CLIENT_CA_FILE", "", "If set, callers need a certificate that this has signed."},
-      {"API_KEYS", "", "Required. The backends' keys: a list, so that they can rotate.", kSecret},
+      {"API_KEYS", "",
+       "Backends' keys that may do everything: a list, so that they can rotate. Required without "
+       "KEYS_FILE.",
+       kSecret},
+      {"KEYS_FILE", "",
+       "A JSON file of named keys with limited rights. A change needs no restart."},
       {"GATEWAY_KEY", "",
-       "Required. Opens the gateways' service and nothing else. A list, with no key from API_KEYS.",
+       "Required. Opens the gateways' service and nothing else. A list, with no backend's key.",
        kSecret},
       {"DATABASE_URL", "",
        "PostgreSQL, as postgres://user:password@host:5432/name. Without it the bus runs, calls "
@@ -61,7 +90,7 @@ std::span<const Setting> BrokerConfig::Table() {
       {"LEASE_SECONDS", "5",
        "A longer lease rides out a longer outage of the database, and slows a takeover after a "
        "crash. From 2 to 3600."},
-      {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic."},
+      {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic. A change needs no restart."},
       {"AUTHORIZER_URL", "", "Your own authorizer: grpc://, grpcs://, http:// or https://."},
       {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Both or neither.", kSecret},
       {"NATS_URL", "",
@@ -84,6 +113,19 @@ std::span<const Setting> BrokerConfig::Table() {
   return kTable;
 }
 
+absl::StatusOr<TopicRules> BrokerConfig::ParseNamespaces(std::string_view text) const {
+  return WithNamespaces(TopicRules(max_topic_bytes), text);
+}
+
+absl::StatusOr<std::vector<ApiKey>> BrokerConfig::ParseKeys(std::string_view text) const {
+  return ReadNamedKeys(text, /*taken=*/WithApiKeys(gateway_keys));
+}
+
+std::vector<ApiKey> BrokerConfig::WithApiKeys(std::vector<ApiKey> keys) const {
+  keys.insert(keys.end(), api_keys.begin(), api_keys.end());
+  return keys;
+}
+
 absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
   BrokerConfig config;
   config.listen = settings.HostAndPort("LISTEN");
@@ -94,17 +136,13 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
   config.certificate =
       Certificate::From(settings, {"TLS_CERT_FILE", "TLS_KEY_FILE", "TLS_CLIENT_CA_FILE"});
   config.drain_time = std::chrono::seconds(settings.Integer("DRAIN_SECONDS", 0, 86'400));
-  config.api_keys = settings.Keys("API_KEYS");
-  config.gateway_keys = settings.Keys("GATEWAY_KEY");
-  if (std::ranges::find_first_of(config.api_keys, config.gateway_keys) != config.api_keys.end()) {
-    settings.Reject("GATEWAY_KEY", "must differ from every key in BELFRY_API_KEYS");
-  }
+  ReadKeys(settings, config);
   ReadPermissionSources(settings, config);
   config.database_connections = settings.Integer("DATABASE_MAX_CONNECTIONS", 5, 1000);
   config.lease_duration = std::chrono::seconds(settings.Integer("LEASE_SECONDS", 2, 3600));
   config.nats = NatsOptions::From(settings);
   settings.Require("DATABASE_URL", "NATS_URL");
-  config.bus.rules.topics = ReadTopicRules(settings);
+  ReadNamespaces(settings, config);
   config.bus.limits.topics_per_connection =
       settings.Integer("MAX_TOPICS_PER_CONNECTION", 1, 1'000'000);
   config.bus.limits.subscriptions = settings.Integer("MAX_SUBSCRIPTIONS", 1, 2'000'000'000);

@@ -16,22 +16,23 @@ DatabaseFeatures::DatabaseFeatures(ConnectionPool& pool, Bus& bus, Pokes& pokes,
       notifier(std::bind_front(&DatabaseFeatures::CommitDrafts, this)),
       retention(pool, {bus.rules, bus.publisher, bus.env.cluster.leadership(), bus.env.clock},
                 retention_days),
+      sql_rules(pool, bus.rules, bus.env.cluster.leadership()),
       bus_(bus),
       pokes_(pokes),
       small_commits_(pool, WorkClass::kBatch, 1),
       crowd_commits_(pool, WorkClass::kLong, 1),
-      notification_rows_(pool, SqlOutboxTable::OutboxLane::kNotifications, bus.rules, pokes),
-      event_rows_(pool, SqlOutboxTable::OutboxLane::kEventsAndRechecks, bus.rules, pokes),
+      notification_rows_(pool, SqlOutboxTable::OutboxLane::kNotifications, sql_rules, pokes),
+      event_rows_(pool, SqlOutboxTable::OutboxLane::kEventsAndRechecks, sql_rules, pokes),
       notification_outbox_(notification_rows_, bus.pipeline, bus.env.cluster.leadership(),
                            bus.env.clock),
       event_outbox_(event_rows_, bus.pipeline, bus.env.cluster.leadership(), bus.env.clock) {}
 
 void DatabaseFeatures::OnLeaseTaken(Transaction& tx) {
-  StoreRulesForSql(tx, bus_.rules);
+  sql_rules.OnLeaseTaken(tx);
   tx.AfterCommit([this, lockouts = StoredLockouts(tx),
                   notifications_wait = notification_rows_.HasBacklog(tx),
                   events_wait = event_rows_.HasBacklog(tx)] {
-    lockouts.CopyTo(bus_.lockouts);
+    lockouts.CopyTo(bus_.cut_offs, bus_.closed);
     bus_.proofs.Start(bus_.env.clock.now().wall);
     if (std::exchange(started_, true)) return;
     notification_outbox_.Start(notifications_wait);

@@ -14,6 +14,7 @@
 #include "broker/jobs/retention.h"
 #include "broker/outbox/outbox.h"
 #include "broker/outbox/sql_outbox_table.h"
+#include "broker/outbox/sql_rules.h"
 #include "broker/wiring/bus.h"
 #include "common/runtime/busy.h"
 
@@ -35,6 +36,7 @@ class DatabaseFeatures {
   Inboxes inboxes;
   Notifier notifier;
   Retention retention;
+  SqlRules sql_rules;
 
  private:
   void CommitDrafts(Notifier::CommitLane lane, std::span<const NotificationDraft> drafts,

@@ -8,7 +8,7 @@
 namespace belfry {
 
 // Returns `rules` with the namespaces that `text`, the contents of NAMESPACES_FILE, defines.
-// A failure says where the mistake is, as in `namespaces[2].gate`.
+// A failure says at which line and column the mistake is.
 absl::StatusOr<TopicRules> WithNamespaces(TopicRules rules, std::string_view text);
 
 }  // namespace belfry

@@ -174,10 +174,10 @@ std::unique_ptr<Cluster> NewLoneCluster(std::chrono::seconds lease_duration, Con
   return std::make_unique<LoneCluster>(options, pool, loop, metrics);
 }
 
-std::unique_ptr<Cluster> NewJoinedCluster(std::unique_ptr<Transport> transport, std::string terms,
+std::unique_ptr<Cluster> NewJoinedCluster(std::unique_ptr<Transport> transport,
                                           std::chrono::seconds lease_duration, ConnectionPool& pool,
                                           Loop& loop, Metrics& metrics) {
-  const LeaseOptions options{RandomUuid(), std::move(terms), lease_duration};
+  const LeaseOptions options{RandomUuid(), std::string(transport->name()), lease_duration};
   return std::make_unique<JoinedCluster>(std::move(transport), options, pool, loop, metrics);
 }
 

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <memory>
-#include <string>
 
 #include "broker/cluster/cluster.h"
 
@@ -17,9 +16,9 @@ class Transport;
 std::unique_ptr<Cluster> NewLoneCluster(std::chrono::seconds lease_duration, ConnectionPool& pool,
                                         Loop& loop, Metrics& metrics);
 
-// The cluster of brokers that reach each other through `transport`. Only brokers with equal `terms`
-// may hold leases together.
-std::unique_ptr<Cluster> NewJoinedCluster(std::unique_ptr<Transport> transport, std::string terms,
+// The cluster of brokers that reach each other through `transport`. Only brokers with the same kind
+// of transport may hold leases together.
+std::unique_ptr<Cluster> NewJoinedCluster(std::unique_ptr<Transport> transport,
                                           std::chrono::seconds lease_duration, ConnectionPool& pool,
                                           Loop& loop, Metrics& metrics);
 

@@ -11,6 +11,8 @@ namespace belfry {
 
 inline constexpr size_t kMaxUserIdBytes = 128;
 inline constexpr std::string_view kUserIdRule = "1 to 128 bytes without control characters";
+inline constexpr std::string_view kTenantIdRule = "1 to 128 bytes without / or control characters";
+inline constexpr std::string_view kSessionIdRule = "1 to 255 bytes without control characters";
 
 // PostgreSQL regular expressions that accept the same text as IsUserId (without its limit on
 // length), IsUuid and ConnectionId::Parse.
@@ -33,8 +35,10 @@ std::string RandomUuid();
 // Returns `text` in lower case if it is a UUID, and unchanged otherwise.
 std::string CanonicalId(std::string_view text);
 
-// Returns whether `text`, which must be UTF-8, follows kUserIdRule.
+// These return whether `text`, which must be UTF-8, follows the rule above for that kind of id.
 bool IsUserId(std::string_view text);
+bool IsTenantId(std::string_view text);
+bool IsSessionId(std::string_view text);
 
 // Identifies one socket, and is never reused. It consists of the gateway's random boot id and the
 // number that the gateway gave the socket.

@@ -48,22 +48,30 @@ bool EndsInHighSurrogate(std::string_view text) {
 
 }  // namespace
 
-absl::Status CheckJson(std::string_view text, size_t max_depth) {
+std::optional<JsonFault> FindJsonFault(std::string_view text, size_t max_depth) {
   json::parse_options options;
   options.max_depth = max_depth;
   json::basic_parser<DiscardingHandler> parser(options);
   json::error_code error;
   const size_t read = parser.write_some(/*more=*/false, text.data(), text.size(), error);
   if (!error && read < text.size()) error = json::error::extra_data;
-  if (!error) return absl::OkStatus();
+  if (!error) return std::nullopt;
   if (error == json::error::too_deep) {
-    return absl::InvalidArgumentError(fmt::format("JSON nested more than {} deep", max_depth));
+    return JsonFault{fmt::format("JSON nested more than {} deep", max_depth), read,
+                     /*too_deep=*/true};
   }
   std::string cause = text.starts_with("\xEF\xBB\xBF") ? "byte order mark" : error.message();
   if (EndsInHighSurrogate(text.substr(0, read))) cause = "half of a surrogate pair";
-  const auto line_ends = std::ranges::count(text.substr(0, read), '\n');
+  return JsonFault{"not valid JSON: " + cause, read};
+}
+
+absl::Status CheckJson(std::string_view text, size_t max_depth) {
+  const std::optional<JsonFault> fault = FindJsonFault(text, max_depth);
+  if (!fault) return absl::OkStatus();
+  if (fault->too_deep) return absl::InvalidArgumentError(fault->problem);
+  const auto line_ends = std::ranges::count(text.substr(0, fault->offset), '\n');
   return absl::InvalidArgumentError(
-      fmt::format("not valid JSON: {} at byte {}{}", cause, read,
+      fmt::format("{} at byte {}{}", fault->problem, fault->offset,
                   line_ends == 0 ? "" : fmt::format(", line {}", line_ends + 1)));
 }
 

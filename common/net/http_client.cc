@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <array>
 #include <boost/url/parse.hpp>
+#include <cstdlib>
 #include <utility>
 
 namespace belfry {
@@ -29,6 +30,10 @@ bool IsHttpUrl(std::string_view text) {
          (url->scheme_id() == scheme::http || url->scheme_id() == scheme::https);
 }
 
+bool IsHttpsUrl(std::string_view text) {
+  return IsHttpUrl(text) && boost::urls::url_view(text).scheme_id() == boost::urls::scheme::https;
+}
+
 HttpClient::HttpClient(std::stop_token stop)
     : stop_(std::move(stop)), curl_(curl_easy_init(), curl_easy_cleanup) {}
 
@@ -51,6 +56,9 @@ absl::StatusOr<HttpClient::Response> HttpClient::Send(const Request& request) {
     set(CURLOPT_POSTFIELDS, request.body.data());
   }
   if (!request.obey_proxy_variables) set(CURLOPT_PROXY, "");
+  // OpenSSL's own variable for other authorities than the system's, which libcurl does not read.
+  static const char* const authorities = secure_getenv("SSL_CERT_FILE");
+  if (authorities != nullptr && *authorities != '\0') set(CURLOPT_CAINFO, authorities);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_TIMEOUT_MS, request.timeout / std::chrono::milliseconds(1));
   set(CURLOPT_ERRORBUFFER, error.data());

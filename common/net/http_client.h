@@ -13,6 +13,7 @@ namespace belfry {
 
 // Returns whether `text` is an http:// or https:// URL with a host.
 bool IsHttpUrl(std::string_view text);
+bool IsHttpsUrl(std::string_view text);
 
 // A blocking HTTP and HTTPS client, which keeps its connections open between requests. It is not
 // thread-safe, so give each thread its own, as ThreadPool<HttpClient> does.

@@ -16,9 +16,9 @@ inline constexpr std::string_view kInboxFeature = "inbox";
 // A broker lists this feature if it is one of several. Every gateway lists it, to say that it can
 // move between brokers.
 inline constexpr std::string_view kJoinedFeature = "joined";
-// Every gateway lists this feature, to say that it limits each user and reports the iat of a
-// postdated token. A broker refuses a gateway without it.
-inline constexpr std::string_view kUserLimitsFeature = "user_limits";
+// Every gateway lists this feature, to say that it limits each user and reports a token's session
+// and tenants. A broker refuses a gateway without it.
+inline constexpr std::string_view kSessionsFeature = "sessions";
 
 // How long anybody waits for the other end of a link to decide or confirm something.
 inline constexpr std::chrono::seconds kAnswerTime{5};

@@ -155,6 +155,23 @@ absl::StatusOr<Topic> TopicRules::Parse(std::string_view text) const {
   return *std::move(topic);
 }
 
+bool TopicRules::SubscriptionsHoldUnder(const TopicRules& next) const {
+  return std::ranges::all_of(namespaces_, [&](const auto& entry) {
+    const auto found = next.namespaces_.find(entry.first);
+    return found != next.namespaces_.end() && entry.second.SubscribesLike(found->second);
+  });
+}
+
+absl::Status TopicRules::CheckStillRouted(const Topic& topic) const {
+  if (topic.kind != TopicKind::kNamespaced) return absl::OkStatus();
+  const auto found = namespaces_.find(Split(topic.name).prefix);
+  if (found != namespaces_.end() && found->second.presence == topic.space.presence) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError(fmt::format(
+      "the namespace of {} has been removed or changed; call again", Quoted(topic.name)));
+}
+
 std::string TopicRules::DescribeNamespaces() const {
   std::vector<std::string> parts;
   parts.reserve(namespaces_.size());

@@ -14,8 +14,8 @@ namespace belfry {
 // No setting can allow a longer topic, because a binary frame has one byte for the topic's length.
 inline constexpr size_t kTopicBytesCeiling = 255;
 
-// A gate says who may subscribe to a topic. Brokers compare gates by number, so add a new one at
-// the end.
+// A gate says who may subscribe to a topic. A gate's number is part of DescribeNamespaces, which
+// brokers of adjacent releases compare, so add a new one at the end.
 enum class Gate : uint8_t {
   kResource,  // Whoever may read the resource that the topic names.
   kIdentity,  // The user that the topic names, with no admin bypass.
@@ -23,6 +23,7 @@ enum class Gate : uint8_t {
   kSignedIn,
   kPublic,  // Guests too.
   kNobody,
+  kTenant,  // Whoever has the tenant that the topic names, with no admin bypass.
 };
 
 enum class TopicKind : uint8_t {
@@ -41,6 +42,11 @@ struct Namespace {
   Gate gate = Gate::kNobody;
   bool client_publish = false;
   bool presence = false;
+
+  // Whether a subscription that was made under these rules is also right under `other`.
+  bool SubscribesLike(const Namespace& other) const {
+    return gate == other.gate && presence == other.presence;
+  }
 };
 
 // A topic that has been parsed.
@@ -53,6 +59,8 @@ struct Topic {
 
   // Returns the variable part of the name, such as the UUID, the user's id or the job's name.
   std::string_view subject() const;
+  // Returns the subject up to its first slash, which under the `tenant` gate is a tenant's id.
+  std::string_view tenant() const { return subject().substr(0, subject().find('/')); }
 
   // Returns whether the topic is automatic: the sockets of the user or connection that it names
   // hold it from open to close, and it counts against no limit.
@@ -70,6 +78,13 @@ class TopicRules {
 
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;
+
+  // Returns whether `next` has all of these namespaces, and keeps the subscriptions to each.
+  bool SubscriptionsHoldUnder(const TopicRules& next) const;
+
+  // For a topic that earlier rules have parsed, and a subscriber that passes no gate. Fails with
+  // Unavailable if its namespace has since gone, or has gained or lost presence.
+  absl::Status CheckStillRouted(const Topic& topic) const;
 
   // Returns a description that is equal for equal sets of namespaces, in whatever order they were
   // added.

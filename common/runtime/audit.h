@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string_view>
+#include <vector>
 
 #include "common/base/token_bucket.h"
+#include "common/runtime/log.h"
 
 namespace belfry {
 
@@ -20,12 +23,18 @@ class Audit {
     std::string_view reason;
   };
 
-  explicit Audit(std::string_view kind) : kind_(kind) {}
+  static constexpr TokenBucket::Rate kUsualRate{.per_second = 20, .burst = 200};
+
+  // With no `rate`, it skips nothing.
+  explicit Audit(std::string_view kind, std::optional<TokenBucket::Rate> rate = kUsualRate)
+      : kind_(kind), rate_(rate) {}
 
   void Write(const AuditEntry& entry);
+  void WriteFields(std::vector<LogField> fields);
 
  private:
   std::string_view kind_;
+  std::optional<TokenBucket::Rate> rate_;
   std::mutex mutex_;
   TokenBucket budget_;
   uint64_t skipped_ = 0;

@@ -21,6 +21,12 @@ sigset_t StopSignals() {
   return signals;
 }
 
+sigset_t StopAndReloadSignals() {
+  sigset_t signals = StopSignals();
+  sigaddset(&signals, SIGHUP);
+  return signals;
+}
+
 // A library logs why it aborts just before it does, and that line may still be waiting.
 void FlushLogAndAbort(int) {
   LogWriter::Get().Flush();
@@ -31,11 +37,9 @@ void Prepare() {
   // Debian's abseil has the detector on in release builds, and it aborts inside gRPC.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Threads inherit the mask, so only AwaitStopSignal sees these.
-  const sigset_t signals = StopSignals();
+  const sigset_t signals = StopAndReloadSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::ignore = std::signal(SIGPIPE, SIG_IGN);
-  // Log rotation and a closing terminal both send SIGHUP, and there is nothing to reload.
-  std::ignore = std::signal(SIGHUP, SIG_IGN);
   LogWriter::Get();  // Starts its thread, which a signal handler could not.
   struct sigaction on_abort{};
   on_abort.sa_handler = FlushLogAndAbort;
@@ -67,11 +71,15 @@ int Main(std::string_view program, std::span<const Setting> table, std::span<cha
   return code;
 }
 
-Stop AwaitStopSignal() {
-  const sigset_t signals = StopSignals();
-  int received = 0;
-  sigwait(&signals, &received);
-  return received == SIGTERM ? Stop::kDrain : Stop::kNow;
+Stop AwaitStopSignal(absl::FunctionRef<void(bool asked)> reload) {
+  const sigset_t signals = StopAndReloadSignals();
+  const timespec pause{.tv_nsec = 500'000'000};
+  while (true) {
+    const int received = sigtimedwait(&signals, nullptr, &pause);
+    if (received == SIGTERM) return Stop::kDrain;
+    if (received == SIGINT) return Stop::kNow;
+    reload(received == SIGHUP);
+  }
 }
 
 bool AwaitUnlessStopped(Duration limit, absl::FunctionRef<bool()> done) {

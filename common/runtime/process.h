@@ -19,9 +19,10 @@ int Main(std::string_view program, std::span<const Setting> table, std::span<cha
 
 enum class Stop : uint8_t { kDrain, kNow };
 
-// Blocks until a stop signal comes. SIGTERM gives kDrain, and SIGINT gives kNow. This function and
-// the next two work only in code that Main has called.
-Stop AwaitStopSignal();
+// Blocks until a stop signal comes. SIGTERM gives kDrain, and SIGINT gives kNow. Meanwhile it calls
+// `reload` twice a second, and with true at each SIGHUP. This function and the next two work only
+// in code that Main has called.
+Stop AwaitStopSignal(absl::FunctionRef<void(bool asked)> reload = [](bool) {});
 
 // Waits until `done` returns true or `limit` has passed. Returns false if a stop signal came first.
 bool AwaitUnlessStopped(Duration limit, absl::FunctionRef<bool()> done);

@@ -67,3 +67,16 @@ groups:
         expr: belfry_certificate_expiry_timestamp_seconds - time() < 7 * 86400
         labels: { severity: warning }
         annotations: { summary: "The certificate of {{ $labels.instance }} ends within a week." }
+      - alert: BelfrySettingFileBad
+        expr: belfry_setting_file_ok == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.setting }} is bad on {{ $labels.instance }}, which would not start again."
+      - alert: BelfrySettingsDiffer
+        expr: >-
+          max by (namespace, job) (belfry_broker_settings_fingerprint)
+          != min by (namespace, job) (belfry_broker_settings_fingerprint)
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: Brokers have different namespaces or keys. }

@@ -1,5 +1,6 @@
 #include "gateway/auth/authenticator.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <boost/asio/post.hpp>
 #include <boost/json/value.hpp>
@@ -36,17 +37,9 @@ bool SameCsrfToken(std::string_view cookie, std::string_view header) {
                              (decoded && Sha256(header) == Sha256(decoded->decode())));
 }
 
-enum class SignatureCheck : uint8_t { kRight, kWrong, kUnknownKey };
-
-SignatureCheck CheckSignature(const Jws& jws, const std::vector<VerifyingKey>& keys) {
-  const std::string_view id = StringMember(jws.header, "kid");
-  SignatureCheck outcome = SignatureCheck::kUnknownKey;
-  for (const VerifyingKey& key : keys) {
-    if (!id.empty() && id != key.id()) continue;
-    if (key.Signed(jws)) return SignatureCheck::kRight;
-    if (!id.empty()) outcome = SignatureCheck::kWrong;
-  }
-  return outcome;
+// `why` completes "the token ...".
+Denial Unverified(const absl::Status& why) {
+  return BadToken("the token " + std::string(why.message()));
 }
 
 }  // namespace
@@ -61,38 +54,33 @@ struct Authenticator::PresentedToken {
 
 Authenticator::Authenticator(AuthenticatorOptions options) : options_(std::move(options)) {
   if (!options_.secret.empty()) secret_ = VerifyingKey::FromSecret(options_.secret);
-  if (!options_.jwks_url.empty()) provider_ = std::make_unique<KeyCache>(options_.jwks_url);
+  if (options_.provider) provider_ = std::make_unique<KeyCache>(*options_.provider);
 }
 
 void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cookies cookies,
                                  const Done& done) const {
-  constexpr std::string_view kWrongSignature = "the token's signature is wrong";
   std::variant<PresentedToken, Denial> found = FindToken(exchange->request(), cookies);
   if (const auto* denial = std::get_if<Denial>(&found)) return done(*denial);
   auto& token = std::get<PresentedToken>(found);
 
-  // This picks a set of keys. Each key fixes its algorithm.
+  // This picks a set of keys. Each key fixes its algorithms.
   const std::string_view algorithm = StringMember(token.jws.header, "alg");
   if (algorithm == "HS256") {
     if (!secret_) return done(BadToken("this gateway has no JWT_SECRET, which HS256 needs"));
-    return done(secret_->Signed(token.jws) ? Admit(*exchange, token) : BadToken(kWrongSignature));
+    return done(Admit(*exchange, token, secret_->Verify(token.jws)));
   }
-  if (algorithm != "RS256" && algorithm != "ES256") {
-    return done(BadToken("the token is not signed with HS256, RS256 or ES256"));
+  if (const absl::Status known = CheckPublicKeyAlgorithm(token.jws); !known.ok()) {
+    return done(Unverified(known));
   }
-  if (!provider_) return done(BadToken("this gateway has no JWKS_URL, which RS256 and ES256 need"));
+  if (!provider_) {
+    return done(BadToken(fmt::format("this gateway has no JWKS_URL, which {} needs", algorithm)));
+  }
 
-  const SignatureCheck signature = CheckSignature(token.jws, *provider_->Cached());
-  if (signature != SignatureCheck::kUnknownKey) {
-    return done(signature == SignatureCheck::kRight ? Admit(*exchange, token)
-                                                    : BadToken(kWrongSignature));
-  }
+  const absl::Status verified = provider_->Cached()->Verify(token.jws);
+  if (!absl::IsNotFound(verified)) return done(Admit(*exchange, token, verified));
   const auto judge = [this, exchange, token = std::move(token)](const auto& keys) -> Outcome {
-    if (!keys.ok()) {
-      return Denial{Denial::Cause::kUnavailable, "the identity provider's keys cannot be fetched"};
-    }
-    if (CheckSignature(token.jws, **keys) == SignatureCheck::kRight) return Admit(*exchange, token);
-    return BadToken("the token is not signed with any of the keys at JWKS_URL");
+    if (keys.ok()) return Admit(*exchange, token, (*keys)->Verify(token.jws));
+    return Denial{Denial::Cause::kUnavailable, "the identity provider's keys cannot be fetched"};
   };
   // The callback is moved back to the worker, not copied, so that the connection is never destroyed
   // on the cache's thread.
@@ -125,8 +113,9 @@ std::variant<Authenticator::PresentedToken, Denial> Authenticator::FindToken(
   return token;
 }
 
-Authenticator::Outcome Authenticator::Admit(const Exchange& exchange,
-                                            const PresentedToken& token) const {
+Authenticator::Outcome Authenticator::Admit(const Exchange& exchange, const PresentedToken& token,
+                                            const absl::Status& verified) const {
+  if (!verified.ok()) return Unverified(verified);
   const absl::Time now = Now::Read().wall;
   absl::StatusOr<v1::Principal> who = options_.rules.Read(token.jws.claims, now);
   if (!who.ok()) return BadToken(Std(who.status().message()));

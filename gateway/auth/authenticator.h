@@ -28,8 +28,8 @@ struct Denial {
 };
 
 struct AuthenticatorOptions {
-  std::string secret;    // Verifies HS256 tokens. May be empty.
-  std::string jwks_url;  // Serves the keys for RS256 and ES256 tokens. May be empty.
+  std::string secret;                 // Verifies HS256 tokens. May be empty.
+  std::optional<KeySource> provider;  // Has the keys for the other algorithms.
   TokenRules rules;
   std::string public_url;
   // The names of the cookies that carry the token and the CSRF token. Both are set, or neither.
@@ -66,8 +66,9 @@ class Authenticator {
   struct PresentedToken;
 
   std::variant<PresentedToken, Denial> FindToken(const HttpRequest& request, Cookies cookies) const;
-  // Checks the claims and the key binding of a token whose signature has been verified.
-  Outcome Admit(const Exchange& exchange, const PresentedToken& token) const;
+  // Checks the claims and the key binding of a token. `verified` is the check of its signature.
+  Outcome Admit(const Exchange& exchange, const PresentedToken& token,
+                const absl::Status& verified) const;
 
   AuthenticatorOptions options_;
   std::optional<VerifyingKey> secret_;

@@ -12,6 +12,7 @@
 #include "common/protocol/link_terms.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/origins.h"
+#include "gateway/auth/verifying_key.h"
 
 namespace belfry {
 namespace {
@@ -38,11 +39,17 @@ absl::StatusOr<v1::Proof> CheckProof(std::string_view proof, const ProofTarget& 
   if (!jws || StringMember(jws->header, "typ") != "dpop+jwt" || jws->header.contains("crit")) {
     return BadProof("is not a JWT whose typ is dpop+jwt");
   }
+  if (const absl::Status known = CheckPublicKeyAlgorithm(*jws); !known.ok()) {
+    return BadProof(Std(known.message()));
+  }
   const auto* jwk = jws->header.if_contains("jwk");
-  const std::optional<VerifyingKey> key = jwk ? VerifyingKey::FromJwk(*jwk) : std::nullopt;
-  if (!key) return BadProof("needs a jwk: a public key for ES256 or RS256");
+  if (jwk == nullptr) return BadProof("needs a jwk: its public key");
+  const absl::StatusOr<VerifyingKey> key = VerifyingKey::FromJwk(*jwk);
+  if (!key.ok()) return BadProof(fmt::format("has a jwk that {}", Std(key.status().message())));
   if (key->Thumbprint() != target.thumbprint) return BadProof("has another key than the token's");
-  if (!key->Signed(*jws)) return BadProof("has a wrong signature");
+  if (const absl::Status verified = key->Verify(*jws); !verified.ok()) {
+    return BadProof(Std(verified.message()));
+  }
 
   const auto claim = [&](std::string_view name) { return StringMember(jws->claims, name); };
   if (claim("htm") != target.method) return BadProof("is for another method (htm)");

@@ -10,21 +10,21 @@
 
 #include "absl/status/statusor.h"
 #include "common/base/clock.h"
-#include "gateway/auth/jws.h"
+#include "gateway/auth/key_set.h"
 
 namespace belfry {
 
-// Caches an identity provider's keys, from JWKS_URL. A thread fetches them at the start, every five
+// Caches an identity provider's keys. A thread fetches them at the start, every five
 // minutes, and when a token names an unknown key, though never twice in a second. While the
 // provider is down, the last keys stay valid for a day. Thread-safe.
 class KeyCache {
  public:
-  using Keys = std::shared_ptr<const std::vector<VerifyingKey>>;
+  using Keys = std::shared_ptr<const KeySet>;
   using Done = std::function<void(const absl::StatusOr<Keys>&)>;
 
-  explicit KeyCache(std::string url);
+  explicit KeyCache(KeySource source);
 
-  // Returns the keys that are valid now. The list may be empty, but the pointer is never null.
+  // Returns the keys that are valid now. The set may be empty, but the pointer is never null.
   Keys Cached() const;
 
   // Fails, with the cause, until one fetch has succeeded. Until then the cache tries every second.
@@ -42,11 +42,11 @@ class KeyCache {
  private:
   void Run(const std::stop_token& stop);
 
-  const std::string url_;
+  const KeySource source_;
   mutable std::mutex mutex_;  // Guards the four below.
   Keys keys_;
   Time fetched_at_;
-  std::string last_outcome_ = "the first fetch of JWKS_URL has not ended";
+  std::string last_outcome_ = "the first fetch has not ended";
   std::vector<Done> waiting_;
   std::condition_variable_any wake_;
   std::jthread thread_;

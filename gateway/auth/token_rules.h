@@ -10,7 +10,7 @@
 
 namespace belfry {
 
-// The rules that a token's claims must satisfy, and how they name a user and an admin.
+// The rules that a token's claims must satisfy, and how they say who its holder is.
 struct TokenRules {
   // Returns who the claims stand for. A failure is Unauthenticated, and its message never quotes
   // the token.
@@ -18,8 +18,12 @@ struct TokenRules {
 
   std::string issuer;                  // If it is empty, any issuer is accepted.
   std::vector<std::string> audiences;  // If there are any, a token must name one.
-  std::string role_claim;              // A key, or a JSON Pointer if it starts with a slash.
   std::vector<std::string> admin_roles;
+  // Each of these is a key, or a JSON Pointer if it starts with a slash. An empty one is not read.
+  std::string user_claim = "sub";
+  std::string role_claim;
+  std::string session_claim;
+  std::string tenant_claim;
 };
 
 }  // namespace belfry

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "common/net/bearer.h"
+#include "gateway/auth/verifying_key.h"
 
 namespace belfry {
 
@@ -56,7 +57,8 @@ void RouteRequest::Deny(const Denial& denial) const {
   if (denial.cause == Denial::Cause::kProof ||
       !Credential(http()[http::field::authorization], "DPoP").empty()) {
     response.set(http::field::www_authenticate,
-                 fmt::format(R"(DPoP error="{}", algs="ES256 RS256")", challenge));
+                 fmt::format(R"(DPoP error="{}", algs="{}")", challenge,
+                             fmt::join(kPublicKeyAlgorithms, " ")));
   }
   Respond(std::move(response));
 }
@@ -70,7 +72,7 @@ void RouteRequest::Refuse(v1::Refusal refusal) const {
       return Deny({Denial::Cause::kToken, "the ticket is unknown, used or expired"});
     case v1::REFUSAL_REMOVED:
       return Deny({Denial::Cause::kToken,
-                   "a backend has disconnected this user; the token needs a later iat"});
+                   "a backend has disconnected this user or this session; sign in again"});
     case v1::REFUSAL_PROOF_USED:
       return Deny({Denial::Cause::kProof,
                    "the DPoP proof has been used, or is older than the broker's start"});

@@ -135,9 +135,13 @@ std::string ResultJson(v1::Command::KindCase kind, std::string_view topic,
 }
 
 std::string SessionJson(ConnectionId connection, const v1::Principal& who) {
-  return fmt::format(R"({{"connection":"{}","user":{},"admin":{},"expires_at":"{}"}})",
-                     connection.ToString(), UserJson(who), who.admin(),
-                     ToRfc3339(FromTimestamp(who.expires_at())));
+  std::vector<std::string> tenants;
+  for (const std::string& tenant : who.details().tenants()) tenants.push_back(Quoted(tenant));
+  const std::string& session = who.details().session();
+  return fmt::format(
+      R"({{"connection":"{}","user":{},"admin":{},"expires_at":"{}","session":{},"tenants":[{}]}})",
+      connection.ToString(), UserJson(who), who.admin(), ToRfc3339(FromTimestamp(who.expires_at())),
+      session.empty() ? "null" : Quoted(session), fmt::join(tenants, ","));
 }
 
 }  // namespace belfry

@@ -106,7 +106,7 @@ void Link::OpenStream(const BrokerCandidate& broker) {
   hello.set_protocol(kLinkProtocol);
   hello.set_version(std::string(Version()));
   hello.add_features(std::string(kJoinedFeature));
-  hello.add_features(std::string(kUserLimitsFeature));
+  hello.add_features(std::string(kSessionsFeature));
   hello.set_boot_id(options_.boot_id);
   hello.set_attempt(++attempts_);
   hello.set_window(kLinkWindow);

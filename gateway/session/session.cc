@@ -158,7 +158,10 @@ void Session::OnBroker(const v1::Down& item, Now now) {
                                                        : CloseReason::kBrokerUnavailable);
     case v1::Down::kOpened:  // The broker has restored the socket on a new link.
       give_up_at_ = kNever;
+      Renew(item.opened(), now);
       return HoldAutomaticTopics();
+    case v1::Down::kChanged:
+      return Renew(item.changed(), now);
     case v1::Down::kHello:
     case v1::Down::kPublication:
     case v1::Down::kTicket:

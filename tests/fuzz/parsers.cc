@@ -12,6 +12,7 @@
 #include "gateway/auth/dpop.h"
 #include "gateway/auth/jws.h"
 #include "gateway/auth/token_rules.h"
+#include "gateway/auth/verifying_key.h"
 #include "gateway/http/request_fields.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -38,8 +39,14 @@ void Topics(std::string_view input) {
 // Lines are a token's parts before base64url, which lets the fuzzer reach the JSON.
 void Tokens(std::string_view input) {
   static const VerifyingKey secret = VerifyingKey::FromSecret(std::string(32, 's'));
-  static const std::array<TokenRules, 2> all_rules{
-      {{"", {}, "role", {"admin"}}, {"issuer", {"audience"}, "/realm/roles", {"admin"}}}};
+  static const std::array<TokenRules, 2> all_rules{{{.admin_roles = {"admin"},
+                                                     .role_claim = "role",
+                                                     .session_claim = "sid",
+                                                     .tenant_claim = "org"},
+                                                    {.issuer = "issuer",
+                                                     .audiences = {"audience"},
+                                                     .admin_roles = {"admin"},
+                                                     .role_claim = "/realm/roles"}}};
   std::string encoded;
   for (const absl::string_view part : absl::StrSplit(Absl(input), absl::MaxSplits('\n', 2))) {
     encoded += (encoded.empty() ? "" : ".") + absl::WebSafeBase64Escape(part);
@@ -48,16 +55,19 @@ void Tokens(std::string_view input) {
   for (const std::string_view text : {input, std::string_view(encoded)}) {
     const std::optional<Jws> jws = Jws::Parse(text);
     if (!jws) continue;
-    Require(!secret.Signed(*jws), "no signature can be guessed");
+    Require(!secret.Verify(*jws).ok(), "no signature can be guessed");
     for (const TokenRules& rules : all_rules) {
       const absl::StatusOr<v1::Principal> who = rules.Read(jws->claims, now);
       if (!who.ok()) continue;
       Require(IsUtf8(who->user()) && IsUserId(who->user()), "a user's id is fit for the link");
+      Require(
+          IsUtf8(who->details().session()) && std::ranges::all_of(who->details().tenants(), IsUtf8),
+          "a session and tenants are fit for the link");
       Require(FromTimestamp(who->expires_at()) >= now, "a token has not expired");
     }
     std::string thumbprint;
     if (const auto* jwk = jws->header.if_contains("jwk")) {
-      if (const auto key = VerifyingKey::FromJwk(*jwk)) thumbprint = key->Thumbprint();
+      if (const auto key = VerifyingKey::FromJwk(*jwk); key.ok()) thumbprint = key->Thumbprint();
     }
     const absl::Status proof =
         CheckProof(text, {"POST", "", "host", "/api/rt/ticket", "token", thumbprint}, now).status();

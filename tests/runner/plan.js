@@ -8,6 +8,7 @@ import { ROOT } from "../support/process.js";
 
 /** These do not run again across three brokers: they start their own, or cross none. */
 const NEVER_JOINED = [
+  "access/oidc",
   "browser/demo",
   "client/package",
   "cluster/",
@@ -24,7 +25,7 @@ const NEVER_JOINED = [
 ];
 
 /** These run again on the newest PostgreSQL. */
-const ON_NEWEST_POSTGRES = ["access/grants", "database/", "inbox/"];
+const ON_NEWEST_POSTGRES = ["access/grants", "access/sessions", "database/", "inbox/"];
 
 /** These load the machine on purpose, or judge by speed, so nothing runs beside them. */
 const EXCLUSIVE = [

@@ -67,6 +67,11 @@ export class Cluster {
     return this.siblings?.publisher ?? this.broker;
   }
 
+  /** The broker that the gateways link to, and its siblings if it has any. */
+  get allBrokers() {
+    return [this.broker, this.siblings?.publisher, this.siblings?.revoker].filter(Boolean);
+  }
+
   restartPublisher() {
     return this.siblings?.restartPublisher() ?? this.startBroker();
   }
@@ -123,6 +128,7 @@ export class Cluster {
       BROKER: this.broker?.address,
       JWT_SECRET,
       ADMIN_ROLES: "admin",
+      JWT_TENANT_CLAIM: "tenants",
       THREADS: 2,
       DRAIN_DELAY_SECONDS: 0,
       DRAIN_SECONDS: 0,
@@ -157,7 +163,7 @@ export class Cluster {
     const link = this.newBackend(GATEWAY_KEY).stream("Link.Connect");
     const hello = {
       protocol: 1,
-      features: ["joined", "user_limits"],
+      features: ["joined", "sessions"],
       boot_id: 1,
       window: 1 << 20,
       max_connections_per_user: 9,

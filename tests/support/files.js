@@ -25,6 +25,8 @@ export const NAMESPACES = {
         { name: "own", gate: "identity", client_publish: true },
         { name: "ops", gate: "admin" },
         { name: "doc", gate: "resource", client_publish: true, presence: true },
+        { name: "org", gate: "tenant", client_publish: true },
+        { name: "team", gate: "tenant", presence: true },
       ],
     }),
   ),

@@ -25,7 +25,7 @@ std::string DescribeRival(const Rows::Row& rival, bool own_is_joined) {
   const bool joined = !rival.IsNull(1);
   return fmt::format("the broker {}{} holds this database's lease; waiting for it to end",
                      Quoted(rival.Text(0)),
-                     joined && own_is_joined ? ", which has other namespaces,"
+                     joined && own_is_joined ? ", which is joined in another way,"
                      : joined                ? ", which has NATS_URL,"
                      : own_is_joined         ? ", which has no NATS_URL,"
                                              : "");

@@ -69,7 +69,7 @@ void StoredRemovalLog::OnLeaseHeld(Time end) {
   if (end <= start) return;
   scheduler_.After(end - start, [this, end] {
     if (lease_end_ != end || !current_) return;
-    spdlog::warn("the lease has run out, so resource topics are suspended");
+    spdlog::warn("the lease has run out, so resource topics are suspended, and tenant topics too");
     Lapse();
   });
 }
@@ -90,8 +90,8 @@ void StoredRemovalLog::Lapse() {
 
 // Writing.
 
-LogRange StoredRemovalLog::Append(Transaction& tx, const v1::Removal& removal) const {
-  return shared() ? store_.Append(tx, {removal}) : LogRange();
+LogRange StoredRemovalLog::Append(Transaction& tx, const std::vector<v1::Removal>& removals) const {
+  return shared() ? store_.Append(tx, removals) : LogRange();
 }
 
 void StoredRemovalLog::AppendAndAwait(const std::vector<v1::Removal>& removals, const Done& done) {
@@ -158,7 +158,8 @@ void StoredRemovalLog::OnReading(const LogReading& reading) {
   const bool caught_up = progress_.through == reading.log_end;
   read_again_ |= !caught_up;
   if (!current_ && caught_up && readings_ >= first_leased_reading_ && now() < lease_end_) {
-    if (first_leased_reading_ > 1) spdlog::info("the lease is back, and so are resource topics");
+    if (first_leased_reading_ > 1)
+      spdlog::info("the lease is back, and so are resource topics and tenant topics");
     current_ = true;
     reader_.set_current(true);
   }

@@ -44,7 +44,7 @@ class StoredRemovalLog final : public RemovalLog {
   // Call this before the loop starts.
   void Start(RemovalLogObserver& observer);
 
-  LogRange Append(Transaction& tx, const v1::Removal& removal) const override;
+  LogRange Append(Transaction& tx, const std::vector<v1::Removal>& removals) const override;
   void AwaitApplied(LogRange entries, const Done& done) override;
   void AppendAndAwait(const std::vector<v1::Removal>& removals, const Done& done) override;
   void SetReader(const Reader& reader) override { reader_ = reader; }

@@ -57,9 +57,11 @@ void PeerInterests::Update(const v1::Wants& wants) {
 
 void Interests::Retain(const Topic& topic, Subscriber subscriber) {
   const uint64_t key = KeyOf(topic, subscriber);
-  if (topic.space.presence) ++rooms_[topic.name];
-  if (holds_[key]++ > 0) return;
-  subscribed_topics_ += (key & kReasonMask) == kSubscribed ? 1 : 0;
+  // The key may be held already, from before the topic's namespace had presence.
+  const bool new_room = topic.space.presence && rooms_[topic.name]++ == 0;
+  const bool new_key = holds_[key]++ == 0;
+  if (!new_key && !new_room) return;
+  subscribed_topics_ += new_key && (key & kReasonMask) == kSubscribed ? 1 : 0;
   MarkChanged(key);
   if (topic.space.presence) changed_rooms_.insert(topic.name);
   if (std::exchange(request_of_[key], next_id_) != next_id_) {
@@ -72,6 +74,7 @@ void Interests::Release(const Topic& topic, Subscriber subscriber) {
   if (topic.space.presence && --rooms_[topic.name] == 0) {
     rooms_.erase(topic.name);
     changed_rooms_.insert(topic.name);
+    MarkChanged(key);
   }
   if (--holds_[key] > 0) return;
   holds_.erase(key);

@@ -11,6 +11,7 @@ BackendSubscriptions::Changed BackendSubscriptions::Subscribe(ConnectionId id, T
   if (!parts_.downlinks.Has(id.gateway)) {
     co_return absl::UnavailableError("the socket's gateway has lost its link; call again");
   }
+  if (absl::Status routed = parts_.rules.CheckStillRouted(topic); !routed.ok()) co_return routed;
   co_return co_await Assign(id, topic);
 }
 
@@ -64,7 +65,7 @@ BackendSubscriptions::Changed BackendSubscriptions::SendAndConfirm(ConnectionId 
 }
 
 v1::Outcome BackendSubscriptions::KeepClosed(ConnectionId id) {
-  parts_.lockouts.KeepClosed(id, v1::REFUSAL_UNAVAILABLE);
+  parts_.closed.KeepClosed(id, v1::REFUSAL_UNAVAILABLE);
   return v1::OUTCOME_CLOSED;
 }
 

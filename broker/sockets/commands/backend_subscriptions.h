@@ -3,7 +3,7 @@
 #include "absl/status/statusor.h"
 #include "belfry/v1/bus.pb.h"
 #include "belfry/v1/link.pb.h"
-#include "broker/auth/lockouts.h"
+#include "broker/auth/closed_sockets.h"
 #include "broker/cluster/routing.h"
 #include "broker/gateways/downlinks.h"
 #include "broker/gateways/receipts.h"
@@ -23,10 +23,11 @@ namespace belfry {
 class BackendSubscriptions {
  public:
   struct Parts {
+    const TopicRules& rules;
     const Registry& registry;
     Sockets& sockets;
     CommandQueue& commands;
-    Lockouts& lockouts;
+    ClosedSockets& closed;
     Downlinks& downlinks;
     Receipts& receipts;
     Routing& routing;

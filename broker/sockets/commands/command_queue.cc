@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <utility>
+#include <variant>
 
 #include "common/protocol/link_terms.h"
 
@@ -120,7 +121,7 @@ auto CommandQueue::Await(ConnectionId id, const GroupPtr& waiting, Take take) {
 void CommandQueue::AskPermit(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared,
                              const Permits::Handle& permit, Permit::Need need) {
   const auto take = [&prepared](const auto&, const auto& status) {
-    prepared.undecided = !status.ok();
+    prepared.undecided |= !status.ok();
   };
   parts_.permits.Ask(permit, need, Await(id, waiting, take));
 }
@@ -130,6 +131,8 @@ void CommandQueue::AskRefresh(ConnectionId id, const GroupPtr& waiting, Prepared
     const std::string& ticket = prepared.command->refresh().ticket();
     prepared.ticket_unreachable = !loan.ok();
     if (loan.ok()) asked->group.loans.push_back(*loan);
+    const auto loaded = Await(id, asked, [](const auto&, std::monostate) {});
+    parts_.refresher.LoadCutOffs(ticket, std::bind_front(loaded, std::monostate()));
     for (const auto& permit : parts_.refresher.PermitsToRenew(id, ticket)) {
       AskPermit(id, asked, prepared, permit, Permit::Need::kRenewal);
     }
@@ -142,9 +145,10 @@ void CommandQueue::SubscribeAtPeers(ConnectionId id, const GroupPtr& waiting) {
   for (const PreparedCommand& prepared : waiting->group.commands) {
     if (!prepared.command->has_subscribe() || !prepared.topic.ok() || prepared.rate_limited)
       continue;
-    // A topic that can be refused at once is not worth the peers' time. An admin topic cannot be,
-    // since an earlier refresh may yet make the user an admin.
-    if (prepared.permit || prepared.topic->gate() == Gate::kAdmin ||
+    // A topic that can be refused at once is not worth the peers' time. An admin's or a tenant's
+    // cannot be, since an earlier refresh may yet let the user in.
+    const Gate gate = prepared.topic->gate();
+    if (prepared.permit || gate == Gate::kAdmin || gate == Gate::kTenant ||
         parts_.runner.AskGate(id, prepared).allowed()) {
       topics.push_back(*prepared.topic);
     }
@@ -278,6 +282,19 @@ void CommandQueue::ConfirmWithdrawal(ConnectionId id, const std::string& topic) 
   if (found == withdrawn_.end()) return;
   found->second.erase(topic);
   if (found->second.empty()) withdrawn_.erase(found);
+}
+
+void CommandQueue::OnNamespacesChanged() {
+  for (auto& [id, queue] : queues_) {
+    for (const GroupPtr& waiting : queue.groups) {
+      for (PreparedCommand& prepared : waiting->group.commands) {
+        absl::StatusOr<Topic> topic = parts_.rules.Parse(prepared.command->topic());
+        prepared.undecided |= topic.ok() && !(prepared.topic.ok() &&
+                                              prepared.topic->space.SubscribesLike(topic->space));
+        prepared.topic = std::move(topic);
+      }
+    }
+  }
 }
 
 void CommandQueue::Tick() {

@@ -46,7 +46,7 @@ class CommandQueue {
   struct Parts {
     const TopicRules& rules;
     const Registry& registry;
-    const Refresher& refresher;
+    Refresher& refresher;
     Permits& permits;
     TicketExchange& tickets;
     CommandRunner& runner;
@@ -72,6 +72,10 @@ class CommandQueue {
   // to restore the backend's subscription, which would pass no gate. Such an attempt is refused.
   void Withdraw(ConnectionId id, const std::string& topic);
   void ConfirmWithdrawal(ConnectionId id, const std::string& topic);
+
+  // The commands that wait will run under the new rules. One whose gate has changed since it was
+  // asked is answered as unavailable.
+  void OnNamespacesChanged();
 
   // Call every Downlinks::kTick.
   void Tick();

@@ -8,7 +8,6 @@
 namespace belfry {
 namespace {
 
-constexpr Verdict kUndecided{v1::REFUSAL_UNAVAILABLE, "unavailable"};
 // Keeps the reply to one batch within a socket's mailbox.
 constexpr size_t kMaxMembersPerGroup = size_t{4} * kMaxPageSize;
 
@@ -70,10 +69,15 @@ void CommandRunner::Refuse(Context& context, const PreparedCommand& prepared, Ve
                   prepared.command->topic(), verdict.reason});
 }
 
+bool CommandRunner::IsInDoubt(const Topic& topic) const {
+  return topic.gate() == Gate::kTenant && !parts_.cut_offs.current();
+}
+
 Verdict CommandRunner::AskGate(ConnectionId id, const PreparedCommand& prepared) const {
   if (!prepared.topic.ok()) return {v1::REFUSAL_TOPIC_FORBIDDEN, "unknown_topic"};
   if (prepared.undecided) return kUndecided;
   if (prepared.command->subscribe().by_backend()) return {};
+  if (IsInDoubt(*prepared.topic)) return kUndecided;
   return MaySubscribe(parts_.registry.Find(id)->who, *prepared.topic, prepared.permit.get());
 }
 
@@ -110,8 +114,9 @@ Verdict CommandRunner::Publish(Context& context, const PreparedCommand& prepared
   if (!prepared.topic.ok() || !topics.contains(prepared.topic->name)) {
     return {v1::REFUSAL_NO_EDIT, "not_subscribed"};
   }
-  const Verdict verdict =
-      prepared.undecided ? kUndecided : MayPublish(who, *prepared.topic, prepared.permit.get());
+  const Verdict verdict = prepared.undecided || IsInDoubt(*prepared.topic)
+                              ? kUndecided
+                              : MayPublish(who, *prepared.topic, prepared.permit.get());
   if (!verdict.allowed()) return verdict;
   if (publish.body().size() > parts_.rules.max_event_bytes) return {v1::REFUSAL_MESSAGE_TOO_LARGE};
   absl::StatusOr<Draft> draft =

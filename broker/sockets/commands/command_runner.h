@@ -2,6 +2,7 @@
 
 #include "belfry/v1/link.pb.h"
 #include "broker/access/gates.h"
+#include "broker/auth/cut_off_cache.h"
 #include "broker/gateways/downlinks.h"
 #include "broker/presence/presence.h"
 #include "broker/publish/after_reply.h"
@@ -27,6 +28,7 @@ class CommandRunner {
     const PublicationRules& rules;
     const Registry& registry;
     const Presence& presence;
+    const CutOffCache& cut_offs;
     Sockets& sockets;
     Evictor& evictor;
     Refresher& refresher;
@@ -51,6 +53,8 @@ class CommandRunner {
     size_t members_listed = 0;
   };
 
+  // Whether the user may have lost the topic by a cut-off that this broker has not heard of.
+  bool IsInDoubt(const Topic& topic) const;
   Verdict RunOne(Context& context, const PreparedCommand& prepared, v1::Result& result);
   Verdict Subscribe(Context& context, const PreparedCommand& prepared);
   Verdict Publish(Context& context, const PreparedCommand& prepared, v1::Result& result);

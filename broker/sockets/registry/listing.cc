@@ -18,14 +18,20 @@ uint32_t PageSize(uint32_t asked) {
   return asked == 0 ? kMaxPageSize : std::min(asked, kMaxPageSize);
 }
 
-// Calls `add` for each id on the page, and returns the next page's token.
+// Calls `add` for each id on the page, which leaves out those that are not `listed`, and returns
+// the next page's token.
 absl::StatusOr<std::string> Page(const Registry::Ids& ids, uint32_t size, std::string_view token,
-                                 auto add) {
+                                 auto listed, auto add) {
   const std::optional<ConnectionId> after = ConnectionId::Parse(token);
   if (!token.empty() && !after) return InvalidField("page_token", "not from an earlier page");
-  auto next = after ? ids.upper_bound(*after) : ids.begin();
-  for (uint32_t left = PageSize(size); left > 0 && next != ids.end(); --left) add(*next++);
-  return next == ids.end() ? "" : std::prev(next)->ToString();
+  uint32_t left = PageSize(size);
+  ConnectionId last;
+  for (auto next = after ? ids.upper_bound(*after) : ids.begin(); next != ids.end(); ++next) {
+    if (!listed(*next)) continue;
+    if (left-- == 0) return last.ToString();
+    add(last = *next);
+  }
+  return "";
 }
 
 // `name` gives an entry's name, `order` the place of a name, and `combine` takes an entry that both
@@ -71,25 +77,33 @@ absl::StatusOr<v1::MembersResponse> ListMembers(const Registry& registry, const 
   }
   v1::MembersResponse response;
   const Registry::Ids& members = registry.Subscribers(topic.name).members;
-  const auto token = Page(members, page_size, page_token, [&](ConnectionId id) {
-    *response.add_members() = MemberOf(id, registry.Find(id)->who.user());
-  });
+  const auto token = Page(
+      members, page_size, page_token, [](ConnectionId) { return true; },
+      [&](ConnectionId id) {
+        *response.add_members() = MemberOf(id, registry.Find(id)->who.user());
+      });
   if (!token.ok()) return token.status();
   response.set_count(members.size());
   response.set_next_page_token(*token);
   return response;
 }
 
-v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopicsRequest& request) {
+v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopicsRequest& request,
+                                  const TopicScope& scope) {
   v1::ListTopicsResponse response;
   const std::string prefix = CanonicalTopic(request.prefix());
   const auto& topics = registry.topics();
   auto next = request.page_token() < prefix ? topics.lower_bound(prefix)
                                             : topics.upper_bound(request.page_token());
   for (uint32_t left = PageSize(request.page_size());
-       next != topics.end() && next->starts_with(prefix); ++next) {
+       next != topics.end() && next->starts_with(prefix);) {
+    if (!scope.Covers(*next)) {
+      const std::optional<std::string_view> start = scope.NextAfter(*next);
+      next = start ? topics.lower_bound(*start) : topics.end();
+      continue;
+    }
     if (left-- == 0) {
-      response.set_next_page_token(std::string(*std::prev(next)));
+      response.set_next_page_token(response.topics().rbegin()->topic());
       break;
     }
     v1::TopicInfo& info = *response.add_topics();
@@ -97,26 +111,32 @@ v1::ListTopicsResponse ListTopics(const Registry& registry, const v1::ListTopics
     for (const Registry::GatewayCount count : registry.Subscribers(*next).by_gateway) {
       info.set_subscribers(info.subscribers() + count.sockets);
     }
+    ++next;
   }
   return response;
 }
 
 absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
-    const Registry& registry, const v1::ListConnectionsRequest& request) {
+    const Registry& registry, const v1::ListConnectionsRequest& request, const TopicScope& scope) {
   v1::ListConnectionsResponse response;
   const Registry::Ids& ids = request.user().empty()
                                  ? registry.connections()
                                  : registry.SocketsOf(CanonicalId(request.user())).members;
-  const auto token = Page(ids, request.page_size(), request.page_token(), [&](ConnectionId id) {
-    const auto& [who, topics] = *registry.Find(id);
-    v1::ConnectionInfo& info = *response.add_connections();
-    info.set_connection(id.ToString());
-    info.set_user(who.user());
-    info.set_admin(who.admin());
-    info.set_guest(IsGuest(who));
-    *info.mutable_expires_at() = who.expires_at();
-    info.set_subscriptions(topics.size());
-  });
+  const auto in_scope = [&](const auto& held) { return scope.Covers(held.first); };
+  const auto listed = [&](ConnectionId id) {
+    return !scope.limited() || std::ranges::any_of(registry.Find(id)->topics, in_scope);
+  };
+  const auto token =
+      Page(ids, request.page_size(), request.page_token(), listed, [&](ConnectionId id) {
+        const auto& [who, topics] = *registry.Find(id);
+        v1::ConnectionInfo& info = *response.add_connections();
+        info.set_connection(id.ToString());
+        info.set_user(who.user());
+        info.set_admin(who.admin());
+        info.set_guest(IsGuest(who));
+        *info.mutable_expires_at() = who.expires_at();
+        info.set_subscriptions(std::ranges::count_if(topics, in_scope));
+      });
   if (!token.ok()) return token.status();
   response.set_next_page_token(*token);
   return response;

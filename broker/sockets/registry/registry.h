@@ -66,6 +66,10 @@ class Registry {
   // A refusal changes nothing. A repeat takes no slot, and can only make `by_backend` true.
   SubscribeResult Subscribe(ConnectionId id, std::string_view topic,
                             const Subscription& subscription);
+  // `id` must hold `topic`.
+  void SetPermit(ConnectionId id, std::string_view topic, std::shared_ptr<Permit> permit) {
+    connections_.at(id).topics.at(topic).permit = std::move(permit);
+  }
   // False if `id` did not hold `topic`.
   bool Unsubscribe(ConnectionId id, std::string_view topic);
 

@@ -12,7 +12,12 @@ bindAddress: 0.0.0.0 # "[::]" on an IPv6 cluster.
 mountPath: /etc/belfry
 
 # As in NAMESPACES_FILE: [{name: room, gate: signed_in, client_publish: true, presence: true}]
+# Running brokers take up a change of this or of `keys`, once the kubelet has updated their files.
 namespaces: []
+
+# As in KEYS_FILE: [{name: billing, sha256: "...", allow: [publish], topics: ["dash:"]}]
+# With these, API_KEYS may be taken out of broker.secretKeys.
+keys: []
 
 # Several brokers, as in docs/scaling.md. The Secret then also needs NATS_URL.
 nats:

@@ -82,7 +82,13 @@ const CALLS = {
   ping: { summary: "See whether the gateway answers", result: object({ pong: BOOLEAN }) },
   session: {
     summary: "Say who the socket belongs to",
-    result: object({ ...ANYBODY, admin: BOOLEAN, expires_at: TIME }),
+    result: object({
+      ...ANYBODY,
+      admin: BOOLEAN,
+      expires_at: TIME,
+      session: nullable(STRING),
+      tenants: list(STRING),
+    }),
   },
 };
 
@@ -135,7 +141,13 @@ function pushes(events) {
         "rt.revoked",
         object({
           ...TOPIC,
-          reason: oneWord("grant_revoked", "resource_deleted", "role_lost", "unsubscribed"),
+          reason: oneWord(
+            "grant_revoked",
+            "resource_deleted",
+            "role_lost",
+            "tenant_lost",
+            "unsubscribed",
+          ),
         }),
       ),
     },

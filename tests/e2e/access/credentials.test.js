@@ -19,7 +19,7 @@ const COOKIES = { AUTH_COOKIE: "session", CSRF_COOKIE: "csrf" };
 
 test("a bound token works with a proof for this very request, and no other way", async (t) => {
   const { gateway } = await Cluster.start(t);
-  const [key, rsa, thief] = [await newDpopKey(), await newDpopKey("RS256"), await newDpopKey()];
+  const [key, p384, thief] = [await newDpopKey(), await newDpopKey("ES384"), await newDpopKey()];
   const bound = await token({ cnf: key.cnf });
   const target = { htm: "POST", htu: gateway.url + PATH };
   const send = async (jwt, proof) =>
@@ -31,14 +31,20 @@ test("a bound token works with a proof for this very request, and no other way",
     (await send(bound, prove({ htu: `${target.htu.replace("http", "HTTP")}?a#b` }))).status,
     200,
   );
-  const boundToRsa = await token({ cnf: rsa.cnf });
-  assert.equal((await send(boundToRsa, rsa.prove(boundToRsa, target))).status, 200);
+  for (const alg of ["RS256", "PS256", "EdDSA"]) {
+    const [other, forger] = [await newDpopKey(alg), await newDpopKey(alg)];
+    const jwt = await token({ cnf: other.cnf });
+    assert.equal((await send(jwt, other.prove(jwt, target))).status, 200, alg);
+    assert.equal((await send(jwt, forger.prove(jwt, target, { jwk: other.jwk }))).status, 401, alg);
+  }
 
   for (const [proof, cause] of [
     ["", /typ/],
     [`${await prove()}, ${await prove()}`, /typ/],
     [prove({}, { typ: "JWT" }), /typ/],
-    [prove({}, { jwk: await exportJWK(key.privateKey) }), /public key/],
+    [prove({}, { jwk: await exportJWK(key.privateKey) }), /private part/],
+    [p384.prove(bound, target), /algorithm ES384/],
+    [prove({}, { jwk: p384.jwk }), /type P-384/],
     [thief.prove(bound, target), /another key/],
     [thief.prove(bound, target, { jwk: key.jwk }), /signature/],
     [prove({ htm: "GET" }), /htm/],

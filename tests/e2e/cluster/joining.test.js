@@ -103,9 +103,6 @@ test("brokers that do not match wait for each other, and say why", async (t) => 
     await assert.rejects(broker.backend.call("Stats"), { code: Status.UNAVAILABLE, details });
     return broker;
   };
-  const namespaces = [{ name: "room", gate: "public", client_publish: true, presence: true }];
-  const other = { NAMESPACES_FILE: file("other.json", JSON.stringify({ namespaces })) };
-  await (await waits(other, /which has other namespaces/)).kill("SIGTERM");
   const alone = await waits({ NATS_URL: "" }, /which has NATS_URL/);
 
   // One that only waits takes nobody's place.

@@ -17,6 +17,7 @@ import { Nats } from "../../support/nats.js";
 import { newOperator } from "../../support/nats-operator.js";
 import { Postgres } from "../../support/postgres.js";
 import { Process, ROOT, binary, installed, loopbackHost } from "../../support/process.js";
+import { keyEntry, keyOf } from "../../support/setting-files.js";
 
 const CHART = join(ROOT, "deploy/helm/belfry");
 const unless = (...programs) => ({ skip: !programs.every(installed) && `it needs ${programs}` });
@@ -104,6 +105,7 @@ for (const tls of [false, true]) {
         bindAddress: "127.0.0.1",
         mountPath: join(scratch, name),
         namespaces: [{ name: "room", gate: "signed_in" }],
+        keys: [keyEntry("rooms", ["publish"], ["room:"])],
         broker: {
           serviceName: "localhost",
           ports: { grpc: port, admin: port + 1, http: port + 2 },
@@ -133,7 +135,11 @@ for (const tls of [false, true]) {
     const headers = { authorization: `Bearer ${await token({ role: "b" })}` };
     const client = await Client.open(`127.0.0.1:${port + 3}`, { headers, ...trust });
     for (const topic of ["room:a", "job:a"]) await client.subscribe(topic);
-    const backend = new Backend(`localhost:${port}`, API_KEY, trust && { ...trust, ...leaf });
+    const backend = new Backend(
+      `localhost:${port}`,
+      keyOf("rooms"),
+      trust && { ...trust, ...leaf },
+    );
     t.after(() => backend.close());
     await backend.publish("room:a");
     await client.awaitEvents(1);
@@ -190,11 +196,15 @@ test("with NATS, it renders brokers that roll, and that reach it as told", needs
     "--set-json",
     namespaces,
   );
-  const replaced = (await brokers()).filter((it) => !it.metadata.deletionTimestamp);
+  // Only the ConfigMap changes, so no broker is stopped.
   assert.deepEqual(
-    replaced.map((it) => it.metadata.name === metadata.name),
-    [false],
+    (await brokers()).map((it) => [it.metadata.name, it.spec]),
+    [[metadata.name, spec]],
   );
+  const { data } = await cluster.call("/api/v1/namespaces/joined/configmaps/belfry-broker");
+  assert.deepEqual(JSON.parse(data["namespaces.json"]), {
+    namespaces: [{ name: "room", gate: "public" }],
+  });
 });
 
 const SECRETS = "API_KEYS=a\nGATEWAY_KEY=b\nJWT_SECRET=c\nDATABASE_PASSWORD=d\nNATS_PASSWORD=1e5";

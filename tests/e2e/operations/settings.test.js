@@ -121,7 +121,7 @@ test("a mistake in the namespaces file stops the start and says where", async ()
     [second('{"name":"a:b","gate":"public"}'), /namespaces\[1\].name: "a:b" must be/],
     [second(room), /namespaces\[1\].name: "room" is defined twice/],
     [second("7"), /namespaces\[1\]: must be an object/],
-    [second(""), /not valid JSON.*line 2/],
+    [second(""), /line 2, column 1: not valid JSON/],
     [`[${room}]`, /the top level: must be an object/],
     ['{"namespace":[]}', /unknown key "namespace"/],
     ["{}", /namespaces: is required/],

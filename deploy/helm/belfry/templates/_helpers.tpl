@@ -31,7 +31,7 @@ spec:
 
 {{/*
 A pod. It takes root, program, settings (the chart's own, which the user's override), volumes
-(each mounted under its name), secretKeys, drainSeconds and annotations.
+(each mounted under its name), secretKeys and drainSeconds.
 */}}
 {{- define "belfry.pod" -}}
 {{- $values := .root.Values }}
@@ -42,7 +42,7 @@ metadata:
   annotations:
     prometheus.io/scrape: "true"
     prometheus.io/port: {{ $own.ports.admin | quote }}
-    {{- range $name, $value := merge .annotations $own.podAnnotations }}
+    {{- range $name, $value := $own.podAnnotations }}
     {{ $name }}: {{ $value | quote }}
     {{- end }}
 spec:

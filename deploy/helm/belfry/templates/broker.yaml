@@ -1,8 +1,8 @@
 {{- $who := list . "broker" }}
 {{- $broker := .Values.broker }}
 {{- $folder := .Values.mountPath }}
-{{- $namespaces := dict "namespaces" .Values.namespaces | toJson }}
 {{- $settings := dict "NAMESPACES_FILE" (print $folder "/config/namespaces.json") }}
+{{- $_ := set $settings "KEYS_FILE" (print $folder "/config/keys.json") }}
 {{- $_ := set $settings "LISTEN" (printf "%s:%v" .Values.bindAddress $broker.ports.grpc) }}
 {{- $_ := set $settings "HTTP_LISTEN" (printf "%s:%v" .Values.bindAddress $broker.ports.http) }}
 {{- $volumes := list (dict "name" "config" "configMap" (dict "name" (include "belfry.name" $who))) }}
@@ -36,16 +36,18 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "belfry.metadata" $who | nindent 2 }}
+# Running brokers reread these, so no pod depends on their contents.
 data:
-  namespaces.json: {{ toJson $namespaces }}
+  namespaces.json: {{ dict "namespaces" .Values.namespaces | toPrettyJson | toJson }}
+  keys.json: {{ dict "keys" (.Values.keys | default list) | toPrettyJson | toJson }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 {{- if $nats.enabled }}
 metadata:
-  # Brokers with other namespaces, or a schema that the old ones cannot share, wait for those to end,
-  # which a rolling update never would. Under a new name, they replace them all at once.
-  name: {{ include "belfry.name" $who }}-{{ print "schema 6 " $namespaces | sha256sum | trunc 6 }}
+  # Brokers with a schema that the old ones cannot share wait for those to end, which a rolling update
+  # never would. Under a new name, they replace them all at once.
+  name: {{ include "belfry.name" $who }}-schema-8
   labels: {{- include "belfry.selector" $who | nindent 4 }}
 spec:
   replicas: {{ $nats.brokers }}
@@ -62,8 +64,7 @@ spec:
     matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
   template:
     {{- include "belfry.pod" (dict "root" . "program" "broker" "settings" $settings "volumes" $volumes
-      "secretKeys" $secretKeys "drainSeconds" (dig "DRAIN_SECONDS" 10 $broker.settings)
-      "annotations" (dict "checksum/namespaces" (sha256sum $namespaces))) | nindent 4 }}
+      "secretKeys" $secretKeys "drainSeconds" (dig "DRAIN_SECONDS" 10 $broker.settings)) | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service

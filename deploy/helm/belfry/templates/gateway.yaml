@@ -35,7 +35,7 @@ spec:
     matchLabels: {{- include "belfry.selector" $who | nindent 6 }}
   template:
     {{- include "belfry.pod" (dict "root" . "program" "gateway" "settings" $settings "volumes" $volumes
-      "secretKeys" $gateway.secretKeys "drainSeconds" $drain "annotations" dict) | nindent 4 }}
+      "secretKeys" $gateway.secretKeys "drainSeconds" $drain) | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service

@@ -81,6 +81,7 @@ export class MessageBusClient {
     this.#api = new Api(options, identity);
     this.#subscriptions = new Subscriptions({
       resumed: (topic) => this.#markStale(topic),
+      tenants: () => this.session?.tenants ?? [],
       settled: () => this.#onSettled(),
       revoked: (notice) => this.#on.revoked.emit(notice),
       refused: (error) => this.#report(error, true),
@@ -220,6 +221,15 @@ export class MessageBusClient {
    */
   onError(listener) {
     return this.#on.error.add(listener);
+  }
+
+  /**
+   * Renews the socket's sign-in now, with a fresh token or ticket. Call it when the user has joined
+   * a tenant or gained a role, before subscribing to what that allows.
+   * @returns {Promise<import("./connection.js").Session>}
+   */
+  refresh() {
+    return this.#connection.refresh();
   }
 
   /** Starts afresh with a new ticket, from any state but `closed`. */

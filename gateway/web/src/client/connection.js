@@ -19,7 +19,8 @@ import { ANSWER_MS, MAX_FAILURES, Timer, backoff } from "./timing.js";
  */
 
 /**
- * @typedef {{connection: string, user: string | null, admin: boolean, expires_at: string}} Session
+ * @typedef {{connection: string, user: string | null, admin: boolean, expires_at: string,
+ *   session: string | null, tenants: string[]}} Session
  */
 
 /**
@@ -86,6 +87,10 @@ export class Connection {
     this.#failures = 0;
     this.#connect();
     if (!["connecting", "disabled"].includes(this.state)) this.#enter("reconnecting");
+  }
+
+  refresh() {
+    return this.withSocket((socket) => this.#refresh(socket));
   }
 
   /**
@@ -201,21 +206,33 @@ export class Connection {
     if (!(left > 500)) return;
     const lead = Math.min(REFRESH_LEAD_MS, left / 2) * (1 + Math.random() / 4);
     this.#timer.start(left - lead, async () => {
-      let renewed = session;
       try {
-        await socket.call("rt.refresh", { ticket: await this.#api.ticket({ fresh: true }) });
-        renewed = await socket.call("rt.session", {});
+        await this.#refresh(socket);
       } catch (cause) {
         if (socket !== this.#socket) return;
-        const error = toBelfryError(cause, "refreshing");
-        // A new ticket that is refused may be another user's, and a new socket will say.
-        if (error.reason === "invalid_params") return this.reconnect();
-        this.#hooks.error(error);
+        this.#hooks.error(toBelfryError(cause, "refreshing"));
+        this.#planRefresh(socket, session);
       }
-      if (socket !== this.#socket) return;
-      this.session = renewed;
-      this.#planRefresh(socket, renewed);
     });
+  }
+
+  /** @param {Socket} socket */
+  async #refresh(socket) {
+    try {
+      await socket.call("rt.refresh", { ticket: await this.#api.ticket({ fresh: true }) });
+    } catch (cause) {
+      const error = toBelfryError(cause, "refreshing");
+      // A new ticket that is refused may be another user's, and a new socket will say.
+      if (error.reason === "invalid_params" && socket === this.#socket) this.reconnect();
+      throw error;
+    }
+    /** @type {Session} */
+    const session = await socket.call("rt.session", {});
+    if (socket === this.#socket) {
+      this.session = session;
+      this.#planRefresh(socket, session);
+    }
+    return session;
   }
 
   /** @param {BelfryError} error */

@@ -23,6 +23,7 @@ import { Timer, backoff } from "./timing.js";
  * @property {Set<Holder>} holders
  * @property {boolean} live
  * @property {boolean} wasLive
+ * @property {boolean} [inTenant] When it was last live, it named one of the session's tenants.
  * @property {boolean} late Events may have been missed since it was asked for.
  * @property {Timer} retry
  */
@@ -30,6 +31,7 @@ import { Timer, backoff } from "./timing.js";
 /**
  * @typedef {object} Hooks
  * @property {(topic: string) => void} resumed It is live, after a time in which it was not.
+ * @property {() => string[]} tenants Those of the socket's session.
  * @property {() => void} settled No topic waits for an answer.
  * @property {(notice: {topic: string, reason: string}) => void} revoked
  * @property {(error: BelfryError) => void} refused For a holder without an `onError`.
@@ -53,6 +55,16 @@ const LOST_FOR = new Map([
   ["no_read", "grant_revoked"],
   ["topic_forbidden", "role_lost"],
 ]);
+
+/**
+ * Whether the topic has the form `{name}:{tenant}` or `{name}:{tenant}/{text}`, with one of these.
+ * @param {string} topic
+ * @param {string[]} tenants
+ */
+function namesTenant(topic, tenants) {
+  const [start = ""] = topic.split("/");
+  return tenants.includes(canonical(start).slice(start.indexOf(":") + 1));
+}
 
 /** @param {Holder} holder */
 function start(holder) {
@@ -216,6 +228,7 @@ export class Subscriptions {
   #accept(topic, entry) {
     if (entry.wasLive || entry.late) this.#hooks.resumed(topic);
     entry.live = entry.wasLive = true;
+    entry.inTenant = namesTenant(topic, this.#hooks.tenants());
     this.#tell(entry, start);
   }
 
@@ -227,7 +240,9 @@ export class Subscriptions {
   #refuse(topic, entry, error) {
     const [name = topic] = this.spellings(topic);
     this.#remove(topic, entry);
-    const reason = entry.wasLive && LOST_FOR.get(error.reason);
+    const lostTenant = entry.inTenant && !namesTenant(topic, this.#hooks.tenants());
+    const usual = entry.wasLive && LOST_FOR.get(error.reason);
+    const reason = usual === "role_lost" && lostTenant ? "tenant_lost" : usual;
     if (reason) return this.#hooks.revoked({ topic: name, reason });
     this.#tell(entry, ({ onError = this.#hooks.refused }) => onError(error));
   }
