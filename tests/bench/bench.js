@@ -9,12 +9,13 @@ import { CALLS } from "./calls.js";
 import { GREEDY } from "./greedy.js";
 import { INBOX } from "./inbox.js";
 import { SCALE } from "./scale.js";
+import { TENANCY } from "./tenancy.js";
 
 const words = process.argv.slice(2).map((word) => new RegExp(word));
 const wanted = (name) => words.length === 0 || words.some((word) => word.test(name));
 
 const table = [["**The bus**"], ...(await busRows(wanted))];
-for (const { name, run } of [SCALE, CALLS, ACCESS, INBOX, BELL, BROKERS, GREEDY]) {
+for (const { name, run } of [SCALE, CALLS, ACCESS, TENANCY, INBOX, BELL, BROKERS, GREEDY]) {
   if (!wanted(name)) continue;
   const rows = await run();
   console.error(rows.map((cells) => cells.join(": ")).join("\n"));

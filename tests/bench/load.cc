@@ -37,6 +37,7 @@ ABSL_FLAG(size_t, body_bytes, 200, "the size of a body");
 ABSL_FLAG(bool, binary, false, "whether bodies are binary");
 ABSL_FLAG(uint32_t, window, 256, "undelivered events allowed for each topic");
 ABSL_FLAG(double, seconds, 3, "how long to go on");
+ABSL_FLAG(uint32_t, calls, UINT32_MAX, "publish, empty, logout: how many calls to make at most");
 ABSL_FLAG(double, rate, 1000, "paced: events a second");
 ABSL_FLAG(uint32_t, batch, 1, "paced: how many are due at once");
 ABSL_FLAG(double, visits, 0, "saturate, visit: how many sockets come and go each second");
@@ -145,16 +146,18 @@ void Paced(const Workload& workload, Subscribers& subscribers) {
                      schedule.DelayMs(0.5)));
 }
 
-// Makes unary calls, a window of them at once: Publish, or one that does nothing.
+// Makes unary calls, a window of them at once.
+template <UnaryWork kWork>
 void Unary(const Workload& workload, Subscribers& subscribers) {
-  const bool publish = workload.source == EventSource::kCalls;
   Report(R"({"started":true})");
   const Time start = Clock::now();
-  std::future<uint64_t> calls = std::async(std::launch::async, CallUntil, std::cref(workload),
-                                           publish, absl::GetFlag(FLAGS_window), Deadline());
+  std::future<uint64_t> calls =
+      std::async(std::launch::async, CallUntil, std::cref(workload), kWork,
+                 absl::GetFlag(FLAGS_window), Deadline(), absl::GetFlag(FLAGS_calls));
   while (calls.wait_for(milliseconds(5)) != std::future_status::ready) subscribers.Poll({});
   const uint64_t count = calls.get();
-  if (publish) AwaitDeliveries(subscribers, count * workload.sockets_per_topic);
+  if (kWork == UnaryWork::kPublish)
+    AwaitDeliveries(subscribers, count * workload.sockets_per_topic);
   ReportCount(count, start);
 }
 
@@ -249,8 +252,9 @@ struct LoadMode {
 constexpr auto kModes = std::to_array<LoadMode>({
     {"saturate", Saturate},
     {"paced", Paced},
-    {"publish", Unary, EventSource::kCalls},
-    {"empty", Unary},
+    {"publish", Unary<UnaryWork::kPublish>, EventSource::kCalls},
+    {"empty", Unary<UnaryWork::kHealthCheck>},
+    {"logout", Unary<UnaryWork::kLogout>},
     {"visit", Visits},
     {"restart", Restart},
     {"rooms", Rooms, EventSource::kMembers},

@@ -51,7 +51,7 @@ export function startLoad(system, flags) {
   ]);
   return {
     report: async (key) =>
-      JSON.parse((await load.logged(new RegExp(`^\\{"${key}".*\\}$`, "m"), 120_000))[0]),
+      JSON.parse((await load.logged(new RegExp(`^\\{"${key}".*\\}$`, "m"), 600_000))[0]),
     stop: () => load.kill(),
   };
 }

@@ -46,9 +46,9 @@ export async function withStorage(
 }
 
 /** With `tls`, it is on between the server and the sockets. */
-export async function belfry({ tls, settings } = {}) {
+export async function belfry({ tls, settings, brokerSettings } = {}) {
   const cluster = new Cluster({ prefix: ON_SERVER_CPU });
-  const broker = await cluster.startBroker(NAMESPACES);
+  const broker = await cluster.startBroker({ ...NAMESPACES, ...brokerSettings });
   const gateway = await cluster.startGateway({
     THREADS: "",
     ...(tls && certificate()),

@@ -7,8 +7,15 @@
 
 namespace belfry::bench {
 
-// Keeps `at_once` unary calls to the broker under way until `end`, and returns how many it made.
-// They are Publish with the workload's events, or else health checks, which do no work.
-uint64_t CallUntil(const Workload& workload, bool publish, uint32_t at_once, Time end);
+enum class UnaryWork : uint8_t {
+  kHealthCheck,  // It does no work.
+  kPublish,      // With the workload's events.
+  kLogout,       // Disconnect, each time for a new user and a new session.
+};
+
+// Keeps `at_once` unary calls to the broker under way, until `end` or until it has made
+// `max_calls`. Returns how many it made.
+uint64_t CallUntil(const Workload& workload, UnaryWork work, uint32_t at_once, Time end,
+                   uint32_t max_calls);
 
 }  // namespace belfry::bench

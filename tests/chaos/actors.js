@@ -10,7 +10,9 @@ import { range, seeded } from "../support/traffic.js";
 
 export const USERS = range(6, (i) => `u${i}`);
 const FOLDERS = range(3, (i) => `folder:00000000-0000-4000-8000-00000000000${i}`);
-const TOPICS = [...FOLDERS, "news:a", "news:b", "room:a"];
+const TENANTS = ["a", "b"];
+const topicOf = (tenant) => `org:${tenant}/x`;
+const TOPICS = [...FOLDERS, ...TENANTS.map(topicOf), "news:a", "news:b", "room:a"];
 const LARGE = "x".repeat(30_000);
 
 /** Times are in milliseconds, and no two are equal. A call that failed has no `acked`. */
@@ -20,9 +22,13 @@ export class History {
   publications = [];
   /** {user, topic, from, until}: from a revoke's answer until the next grant was sent. */
   bans = [];
+  /** {user, topic, began, from, until}: a RemoveFromTenant, sent at `began` and answered at `from`. */
+  tenantRemovals = [];
+  /** {user, session, from, until}: a Disconnect of one session, answered at `from`. */
+  logouts = [];
   /** {user, key, began, acked, lost}. It is `lost` if a rewind may have taken it. */
   notifications = [];
-  /** {user, opened, ended, frames: [{at, kind, topic, stream, n}]} */
+  /** {user, session, signedIn, opened, ended, frames: [{at, kind, topic, stream, n}]} */
   sockets = [];
   /** {at}: when the database went back in time. */
   rewinds = [];
@@ -40,7 +46,9 @@ export class History {
   rewind(from) {
     const at = this.now();
     this.rewinds.push({ at });
-    for (const ban of this.bans) if (ban.from > from) ban.until = Math.min(ban.until, at);
+    for (const ban of [...this.bans, ...this.tenantRemovals, ...this.logouts]) {
+      if (ban.from > from) ban.until = Math.min(ban.until, at);
+    }
     for (const sent of this.notifications) if (sent.acked > from) sent.lost = true;
   }
 
@@ -65,6 +73,9 @@ export class Actors {
   #tasks = [];
   #open = new Map();
   #streams = 0;
+  /** Each user's two devices. A device is a list of sign-ins: {session, bearer, signedIn}. */
+  #devices = new Map(USERS.map((user) => [user, [[], []]]));
+  #sessions = 0;
 
   constructor(world, history) {
     Object.assign(this, { world, history });
@@ -74,11 +85,16 @@ export class Actors {
   async start(seed, { browsers = 18, pace = 1 } = {}) {
     const access = accessOf(this.world.brokers[0].process);
     for (const resource of FOLDERS) await access.put({ resource });
+    for (const [user, devices] of this.#devices) {
+      for (const device of devices) await this.#signIn(user, device);
+    }
     const roles = [
       ...range(2, () => (pick) => this.#publish(pick)),
       ...USERS.map((user) => (pick) => this.#grantAndRevoke(pick, user)),
       ...range(2, (i) => (pick) => this.#notify(pick, i)),
       (pick) => this.#read(pick),
+      (pick) => this.#removeFromTenants(pick),
+      (pick) => this.#logOut(pick),
       ...range(browsers, (i) => (pick) => this.#browse(pick, USERS[i % USERS.length], i, pace)),
     ];
     this.#tasks = roles.map((role, i) => role(seeded(seed * 1000 + i * 7919)));
@@ -151,6 +167,49 @@ export class Actors {
     }
   }
 
+  /** Gives the device a new token, of a new session unless one is named. It keeps the last two. */
+  async #signIn(user, device, session = `s${++this.#sessions}`) {
+    const bearer = await token({ sub: user, sid: session, tenants: TENANTS });
+    device.unshift({ session, bearer, signedIn: this.history.now() });
+    device.length = Math.min(device.length, 2);
+  }
+
+  /** Makes a removal, and records it in `list` if it is sure to hold. */
+  async #remove(pick, list, method, request, entry) {
+    const { history } = this;
+    const began = history.now();
+    if (!(await worked(this.#backend(pick).call(method, request)))) return;
+    if (history.spansRewind(began)) return;
+    history.add(list, { ...entry, began, from: history.now(), until: Infinity });
+  }
+
+  /** The user is let in again at once, by a newer token, and browsers go on trying the older. */
+  async #removeFromTenants(pick) {
+    for (; this.#running; await sleep(pick([50, 500]))) {
+      const [user, tenant] = [pick(USERS), pick(TENANTS)];
+      await this.#remove(
+        pick,
+        this.history.tenantRemovals,
+        "Access.RemoveFromTenant",
+        { user, tenant },
+        { user, topic: topicOf(tenant) },
+      );
+      const device = pick(this.#devices.get(user));
+      await this.#signIn(user, device, device[0].session);
+    }
+  }
+
+  /** Only second devices log out, so that the sockets of the first last. */
+  async #logOut(pick) {
+    for (; this.#running; await sleep(pick([300, 1500]))) {
+      const user = pick(USERS);
+      const device = this.#devices.get(user)[1];
+      const request = { user, session: device[0].session };
+      await this.#remove(pick, this.history.logouts, "Disconnect", request, request);
+      await this.#signIn(user, device);
+    }
+  }
+
   /** Over gRPC it retries with the same key. SQL has no key, so there it tries once. */
   async #notify(pick, name) {
     const { history } = this;
@@ -206,11 +265,17 @@ export class Actors {
   async #connect(pick, user, gaps) {
     const { history } = this;
     const { address } = pick(this.world.gateways).process;
-    const options = pick([true, false])
-      ? { headers: { authorization: `Bearer ${await token({ sub: user })}` } }
-      : { protocols: [(await this.#backend(pick).call("MintTicket", { user })).subprotocol] };
+    const { bearer, ...signIn } = pick(pick(this.#devices.get(user)));
+    let options = { headers: { authorization: `Bearer ${bearer}` } };
+    if (pick([true, false])) {
+      const request = { user, session: signIn.session, tenants: TENANTS };
+      options = {
+        protocols: [(await this.#backend(pick).call("MintTicket", request)).subprotocol],
+      };
+      signIn.signedIn = history.now();
+    }
     const client = await Client.open(address, { gaps, ...options });
-    const record = { user, opened: history.now(), frames: [] };
+    const record = { user, ...signIn, opened: history.now(), frames: [] };
     history.add(history.sockets, record);
     this.#open.set(client, record);
     client.ws.on("close", () => {

@@ -41,6 +41,25 @@ export const BUGS = [
     only: "NATS",
   },
   {
+    rule: "delivered after a tenant was lost",
+    file: "broker/sockets/socket_opener.cc",
+    good: "parts_.cut_offs.WithoutLostTenants(*who)",
+    bad: "*who",
+  },
+  {
+    rule: "delivered after a logout",
+    file: "broker/auth/stored_lockouts.cc",
+    good: "cut_offs.Restart(cut_offs_);",
+    bad: "cut_offs.Restart(std::vector<CutOffRow>());",
+    only: "^broker 0 kill",
+  },
+  {
+    rule: "open after a logout",
+    file: "broker/auth/cut_off.cc",
+    good: "Follows(who) : made();",
+    bad: "Follows(who) : false;",
+  },
+  {
     rule: "rewound in silence",
     file: "broker/cluster/lease/lease.cc",
     good: "losses_counter_.Increment();\n  observer_->OnWaiting(",

@@ -22,7 +22,15 @@ async function readInbox(backend, user) {
   return { rows, badge: (await backend.call("Inbox.CountUnread", { user })).unread_count };
 }
 
-function summarize({ faults, publications, bans, notifications, sockets }) {
+function summarize({
+  faults,
+  publications,
+  bans,
+  tenantRemovals,
+  logouts,
+  notifications,
+  sockets,
+}) {
   const acked = (list) => list.filter((it) => it.acked).length;
   const frames = (kind) =>
     sockets.reduce((sum, it) => sum + it.frames.filter((frame) => frame.kind === kind).length, 0);
@@ -33,6 +41,8 @@ function summarize({ faults, publications, bans, notifications, sockets }) {
     gaps: frames("gap"),
     sockets: sockets.length,
     revokes: bans.length,
+    tenantRemovals: tenantRemovals.length,
+    logouts: logouts.length,
     evictions: frames("revoked"),
     notifications: acked(notifications),
   };

@@ -66,11 +66,27 @@ function* checkLoss(span, published) {
   }
 }
 
-function* checkBans({ frames }, bans, byName) {
+/** No event that began during a ban on its topic arrives before that ends. */
+function* checkBans(rule, { frames }, bansOn, byName) {
   for (const frame of frames.filter(isPublished)) {
     const { began } = byName.get(nameOf(frame));
     const forbids = ({ from, until }) => began > from && frame.at < until;
-    if (bans.get(frame.topic)?.some(forbids)) yield ["delivered after a revoke", frame];
+    if (bansOn(frame.topic)?.some(forbids)) yield [rule, frame];
+  }
+}
+
+function* checkRemovals(socket, history, byName) {
+  const own = (list) => list.filter(({ user }) => user === socket.user);
+  const byTopic = (list) => Map.prototype.get.bind(groupBy(list, ({ topic }) => topic));
+  yield* checkBans("delivered after a revoke", socket, byTopic(own(history.bans)), byName);
+  const later = own(history.tenantRemovals).filter(({ began }) => began > socket.signedIn);
+  yield* checkBans("delivered after a tenant was lost", socket, byTopic(later), byName);
+  // A broker that is without its lease hears of a logout late, and meanwhile serves the other topics.
+  const logouts = own(history.logouts).filter(({ session }) => session === socket.session);
+  const guarded = (topic) => (/^(folder|org):/.test(topic) ? logouts : []);
+  yield* checkBans("delivered after a logout", socket, guarded, byName);
+  if (socket.survived && logouts.some(({ until }) => until === Infinity)) {
+    yield ["open after a logout", logouts[0]];
   }
 }
 
@@ -107,16 +123,14 @@ function* checkInboxes({ notifications, inboxes }) {
 export function check(history) {
   const byTopic = groupBy(history.publications, ({ topic }) => topic);
   const byName = new Map(history.publications.map((sent) => [nameOf(sent), sent]));
-  const bansByUser = groupBy(history.bans, ({ user }) => user);
   const found = [...checkInboxes(history)];
   for (const socket of history.sockets) {
     const { spans, strays } = spansOf(socket);
-    const bans = groupBy(bansByUser.get(socket.user) ?? [], ({ topic }) => topic);
     const own = [
       ...checkOrder(socket),
       ...strays.map((frame) => ["delivered outside a subscription", frame]),
       ...spans.flatMap((span) => [...checkLoss(span, byTopic.get(span.topic) ?? [])]),
-      ...checkBans(socket, bans, byName),
+      ...checkRemovals(socket, history, byName),
       ...checkPokes(socket, history.notifications),
       ...checkRewinds(socket, history.rewinds),
     ];
