@@ -257,6 +257,12 @@ void Permits::Recheck(std::vector<Fact> changes, std::function<void()> done) {
   CountDown(round);
 }
 
+void Permits::Renew(std::span<const Handle> permits, std::function<void()> done) {
+  const uint64_t round = OpenRound(std::move(done));
+  for (const Handle& permit : permits) JoinRound(permit, round);
+  CountDown(round);
+}
+
 void Permits::Invalidate(std::string_view user, std::string_view resource) {
   const auto found = permits_.find({user, resource});
   if (found == permits_.end()) return;

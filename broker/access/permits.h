@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -45,6 +46,9 @@ class Permits {
   // Announces changes that have been made. Calls `done`, if it is set, once every permit that they
   // affect has been checked again or is no longer known.
   void Recheck(std::vector<Fact> changes, std::function<void()> done = nullptr);
+
+  // As Recheck, for these permits, which need not have been checked before.
+  void Renew(std::span<const Handle> permits, std::function<void()> done);
 
   // Turns a permit into a no, without asking the authorizer or calling OnLost's callback. A check
   // that is under way for it is made again.

@@ -152,6 +152,8 @@ void GrpcServer::Dispatch(const MethodTable::Method& method,
 
 void GrpcServer::ReadRequest(const MethodTable::Method& method,
                              const std::shared_ptr<GrpcCall>& call, ReadScheduler::Done done) {
+  // It lost its key while it waited for its turn.
+  if (call->finished()) return loop_->Defer([done = std::move(done)] { done(0); });
   const auto on_read = [this, &method, call,
                         done = std::move(done)](const GrpcCall::Encoded& request) {
     if (!request.ok()) {

@@ -26,6 +26,16 @@ std::string_view Bounded(std::string_view text) {
   return text.size() <= 1024 ? text : "(too long)";
 }
 
+// Adds to a list that is separated by spaces. There is room for the most tenants of a ticket.
+void AddToList(std::string& list, std::string_view item) {
+  constexpr std::string_view kMore = " (and more)";
+  if (list.size() < size_t{256} << 10) {
+    list.append(list.empty() ? "" : " ").append(Bounded(item));
+  } else if (!list.ends_with(kMore)) {
+    list += kMore;
+  }
+}
+
 // Calls `visit` with the name and the text of each value that `request` has in one of `fields`.
 void ForEachValue(const pb::Message& request, std::span<const std::string_view> fields,
                   const auto& visit) {
@@ -129,14 +139,15 @@ absl::Status KeyGuard::CheckPublication(const CallAuth& auth, std::span<const To
   for (const std::string& topic : evicted.topics()) {
     if (absl::Status status = CheckTopic(auth, "authz_changed", topic); !status.ok()) return status;
   }
-  const std::string names = fmt::format("{}", fmt::join(evicted.topics(), " "));
-  for (const std::string& user : evicted.users()) {
-    calls_.WriteFields({{"key", auth.key->name},
-                        {"method", auth.policy->method},
-                        {"event", "authz_changed"},
-                        {"user", user},
-                        {"topics", Bounded(names)}});
-  }
+  std::string users;
+  std::string names;
+  for (const std::string& user : evicted.users()) AddToList(users, user);
+  for (const std::string& topic : evicted.topics()) AddToList(names, topic);
+  calls_.WriteFields({{"key", auth.key->name},
+                      {"method", auth.policy->method},
+                      {"event", "authz_changed"},
+                      {"user", users},
+                      {"topics", names}});
   return absl::OkStatus();
 }
 
@@ -182,15 +193,14 @@ void KeyGuard::RecordCall(const CallAuth& auth, const pb::Message& request,
     if (field == "session") {
       // An application may use its cookie's value as the id.
       values.emplace_back("session_sha256", absl::BytesToHexString(Sha256(text).substr(0, 8)));
-    } else if (!values.empty() && values.back().first == field) {
-      values.back().second += ' ' + text;
     } else {
-      values.emplace_back(field, text);
+      if (values.empty() || values.back().first != field) values.emplace_back(field, "");
+      AddToList(values.back().second, text);
     }
   });
   const std::string code = absl::StatusCodeToString(outcome.code());
   std::vector<LogField> fields{{"key", auth.key->name}, {"method", auth.policy->method}};
-  for (const auto& [field, text] : values) fields.emplace_back(field, Bounded(text));
+  for (const auto& [field, text] : values) fields.emplace_back(field, text);
   fields.emplace_back("outcome", code);
   calls_.WriteFields(std::move(fields));
 }

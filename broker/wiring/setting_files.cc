@@ -49,13 +49,14 @@ absl::Status SettingFiles::TakeNamespaces(std::string_view text) {
   absl::StatusOr<TopicRules> rules = config_.ParseNamespaces(text);
   if (!rules.ok()) return rules.status();
   loop_.Post([this, next = *std::move(rules)] {
-    hooks_.change_namespaces(
-        next, [this, change = ++namespace_changes_, description = next.DescribeNamespaces()] {
-          if (change != namespace_changes_) return;
-          namespaces_ = description;
-          UpdateFingerprint();
-          spdlog::info("reloaded BELFRY_NAMESPACES_FILE, which is now in force");
-        });
+    newest_namespaces_ = next.DescribeNamespaces();
+    ++unfinished_changes_;
+    hooks_.change_namespaces(next, [this] {
+      if (--unfinished_changes_ > 0) return;
+      namespaces_ = newest_namespaces_;
+      UpdateFingerprint();
+      spdlog::info("reloaded BELFRY_NAMESPACES_FILE, which is now in force");
+    });
   });
   return absl::OkStatus();
 }

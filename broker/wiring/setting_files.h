@@ -49,7 +49,8 @@ class SettingFiles {
   // The rest belongs to the loop.
   std::string namespaces_;  // These two describe what is in force.
   std::string keys_;
-  uint64_t namespace_changes_ = 0;
+  std::string newest_namespaces_;  // They are in force once no change is unfinished.
+  size_t unfinished_changes_ = 0;
   uint32_t fingerprint_ = 0;
   Gauge& fingerprint_gauge_;
 };

@@ -70,7 +70,7 @@ void Authenticator::Authenticate(const std::shared_ptr<Exchange>& exchange, Cook
     return done(Admit(*exchange, token, secret_->Verify(token.jws)));
   }
   if (const absl::Status known = CheckPublicKeyAlgorithm(token.jws); !known.ok()) {
-    return done(Unverified(known));
+    return done(BadToken(fmt::format("the token {}, or HS256", Std(known.message()))));
   }
   if (!provider_) {
     return done(BadToken(fmt::format("this gateway has no JWKS_URL, which {} needs", algorithm)));

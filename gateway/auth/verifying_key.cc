@@ -83,8 +83,8 @@ bool IsForVerifying(const json::object& jwk) {
 absl::Status CheckPublicKeyAlgorithm(const Jws& jws) {
   const std::string_view algorithm = StringMember(jws.header, "alg");
   if (std::ranges::count(kPublicKeyAlgorithms, algorithm) > 0) return absl::OkStatus();
-  return Unusable(
-      fmt::format("has the algorithm {}, which is not supported", Printable(algorithm)));
+  return Unusable(fmt::format("has the algorithm {}, which is not supported: use one of {}",
+                              Printable(algorithm), fmt::join(kPublicKeyAlgorithms, ", ")));
 }
 
 VerifyingKey::VerifyingKey(std::vector<std::string_view> algorithms, json::object members)

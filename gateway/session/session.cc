@@ -88,11 +88,6 @@ Time Session::read_at() const {
   return pending_.size() >= kMaxPendingMessages && host_.linked ? kNever : limiter_.paused_until();
 }
 
-// Each guest counts as a user.
-UserBacklogs::User Session::backlog_key() const {
-  return IsGuest(who_) ? absl::HashOf(number_) : absl::HashOf(who_.user());
-}
-
 bool Session::AdmitRequest(size_t bytes, Now now) {
   return limiter_.AdmitRequest(bytes, host_.options.requests_per_second, now.steady);
 }
@@ -104,7 +99,7 @@ void Session::Handle(const RpcRequest& request, const RpcMessage& message,
   } else if (request.method == "rt.ping") {
     incoming.pending.AddAnswered(ResultReply(request.id, R"({"pong":true})"));
   } else if (request.method == "rt.session") {
-    incoming.pending.AddAnswered(ResultReply(request.id, SessionJson(id(), who_)));
+    incoming.pending.AddAnswered(ResultReply(request.id, SessionJson(id(), Who())));
   } else {
     Add(ToCommand(request, message), request.id, request.id, incoming, now);
   }
@@ -192,8 +187,16 @@ void Session::OnSuspended(std::string_view topic, Now now) {
 }
 
 void Session::Renew(const v1::Principal& who, Now now) {
-  who_ = who;
-  expiry_ = now.SteadyAt(FromTimestamp(who_.expires_at()));
+  who_ = who.SerializeAsString();
+  // Each guest counts as a user.
+  backlog_key_ = IsGuest(who) ? absl::HashOf(number_) : absl::HashOf(who.user());
+  expiry_ = now.SteadyAt(FromTimestamp(who.expires_at()));
+}
+
+v1::Principal Session::Who() const {
+  v1::Principal who;
+  who.ParseFromString(who_);
+  return who;
 }
 
 void Session::OnReport(const v1::Report& report) {
@@ -258,8 +261,9 @@ bool Session::Apply(const PendingMessage::PendingCommand& asked, const v1::Resul
   if (result.held()) topics_.Hold(topic);
   if (!IsUnavailable(result.refusal())) return true;
   // A subscribe to a topic that the socket already holds needs no decision from the broker.
-  if (topics_.Holds(topic) || (!IsGuest(who_) && (topic == NotificationsTopic(who_.user()) ||
-                                                  topic == AuthzTopic(who_.user())))) {
+  const v1::Principal who = Who();
+  if (topics_.Holds(topic) || (!IsGuest(who) && (topic == NotificationsTopic(who.user()) ||
+                                                 topic == AuthzTopic(who.user())))) {
     return false;
   }
   if (!gaps_) End(CloseReason::kBrokerUnavailable);
@@ -333,14 +337,15 @@ void Session::ScheduleClose(Now now) {
 void Session::OnLinked() {
   if (!active()) return;
   v1::Up item;
-  *item.mutable_open()->mutable_restored() = who_;
+  *item.mutable_open()->mutable_restored() = Who();
   host_.ToBroker(number_, std::move(item));
   Restore();
   for (const PendingMessage& pending : pending_) host_.ToBroker(number_, pending.ToResend());
 }
 
 void Session::HoldAutomaticTopics() {
-  if (!IsGuest(who_)) topics_.HoldAutomatic(NotificationsTopic(who_.user()));
+  const v1::Principal who = Who();
+  if (!IsGuest(who)) topics_.HoldAutomatic(NotificationsTopic(who.user()));
   topics_.HoldAutomatic(ConnectionTopic(id()));
 }
 

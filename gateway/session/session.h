@@ -74,7 +74,7 @@ class Session {
 
   bool active() const { return !ended_ && !close_scheduled_; }
   ConnectionId id() const { return {host_.options.boot_id, number_}; }
-  UserBacklogs::User backlog_key() const;
+  UserBacklogs::User backlog_key() const { return backlog_key_; }
 
   bool AdmitRequest(size_t bytes, Now now);
   void Handle(const RpcRequest& request, const RpcMessage& message, IncomingMessage& incoming,
@@ -94,6 +94,7 @@ class Session {
   void Reconcile(const v1::Result& result, Now now);
   bool AwaitsSubscribe(std::string_view topic) const;
 
+  v1::Principal Who() const;
   void DropPending();
   // Stops all delivery, and ends the session a little later. It is for a client that cannot be told
   // of a gap.
@@ -105,7 +106,8 @@ class Session {
   SessionHost& host_;
   Recipient& recipient_;
   uint64_t number_;
-  v1::Principal who_;
+  std::string who_;  // An encoded Principal, which takes a third of the memory of a parsed one.
+  UserBacklogs::User backlog_key_ = 0;
   HeldTopics topics_;
   std::list<PendingMessage> pending_;    // The messages that await results, oldest first.
   std::list<PendingMessage> reporting_;  // Those that have results and await delivery reports.

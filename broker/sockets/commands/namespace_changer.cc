@@ -1,15 +1,13 @@
 #include "broker/sockets/commands/namespace_changer.h"
 
-#include <memory>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "broker/access/gates.h"
 
 namespace belfry {
 
 void NamespaceChanger::Change(TopicRules next, std::function<void()> done) {
-  absl::flat_hash_set<Permits::Handle> to_ask;
+  std::vector<Permits::Handle> to_ask;
   if (!parts_.rules.SubscriptionsHoldUnder(next)) {
     // One scope for all, so that those who leave a room together are not told of each other.
     AfterReply after_all;
@@ -19,7 +17,7 @@ void NamespaceChanger::Change(TopicRules next, std::function<void()> done) {
         if (auto topic = parts_.rules.Parse(name); topic.ok()) held.push_back(*std::move(topic));
       }
       for (const Topic& topic : held) {
-        if (Permits::Handle permit = Review(id, topic, next, after_all)) to_ask.insert(permit);
+        if (Permits::Handle permit = Review(id, topic, next, after_all)) to_ask.push_back(permit);
       }
     }
   }
@@ -27,19 +25,13 @@ void NamespaceChanger::Change(TopicRules next, std::function<void()> done) {
   parts_.commands.OnNamespacesChanged();
   parts_.watchers.EndIf(std::bind_front(&TopicRules::CheckStillRouted, &parts_.rules));
 
-  const auto count_down = [open = std::make_shared<size_t>(to_ask.size() + 1),
-                           done = std::move(done)] {
-    if (--*open == 0) done();
-  };
-  for (const Permits::Handle& permit : to_ask) {
-    // The permit owns this callback, and lives until it has been called.
-    parts_.permits.Ask(permit, Permit::Need::kFresh,
-                       [this, asked = permit.get(), count_down](const absl::Status&) {
-                         if (!asked->read()) parts_.evictor.OnPermitLost(*asked);
-                         count_down();
-                       });
-  }
-  count_down();
+  // A permit that has never allowed anything is not reported as lost, so each is looked at here.
+  parts_.permits.Renew(to_ask, [this, to_ask, done = std::move(done)] {
+    for (const Permits::Handle& permit : to_ask) {
+      if (!permit->read()) parts_.evictor.OnPermitLost(*permit);
+    }
+    done();
+  });
 }
 
 Permits::Handle NamespaceChanger::Review(ConnectionId id, const Topic& before,

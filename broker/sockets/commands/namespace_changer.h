@@ -35,7 +35,7 @@ class NamespaceChanger {
 
   explicit NamespaceChanger(const Parts& parts) : parts_(parts) {}
 
-  // Every later request goes by `next`. Calls `done`, perhaps at once, when every changed gate has
+  // Every later request goes by `next`. Calls `done` when every changed gate has
   // been asked about the subscriptions from before.
   void Change(TopicRules next, std::function<void()> done);
 

@@ -237,6 +237,9 @@ test("the audit log names the key of each refusal, and of each call that matters
     cluster.logs.match(/key="accounts" method="Bus.MintTicket" user="u\d+" tenants="a b"/g);
   await eventually(() => mints()?.length === 500, "a line for each ticket");
   assert.ok(!cluster.logs.includes(minted[0].ticket));
+  const tenants = range(1000, (i) => `tenant-${i}`);
+  await backend.call("MintTicket", { user: "ada", tenants });
+  await logged(cluster, new RegExp(`user="ada" tenants="${tenants.join(" ")}"`));
 });
 
 test("a reload ends the streams that a key may no longer have, and no others", async (t) => {
@@ -271,6 +274,17 @@ test("a reload ends the streams that a key may no longer have, and no others", a
   await as("added").call("Stats");
   await logged(cluster, /audit key_refused key="removed" method="Bus.Watch" reason="key_removed"/);
   for (const name of ["narrowed", "widened"]) open[name].stream.end();
+});
+
+test("calls that lose their key while they wait to be read hold up no other", async (t) => {
+  const { cluster, keys, as } = await start(t, [keyEntry("busy", ["inspect"])]);
+  const backend = as("busy");
+  const silent = range(40, () => ending(backend.stream("Stats")));
+  await backend.call("ListTopics");
+  await keys.change(cluster.allBrokers, [keyEntry("busy", ["publish"])]);
+  for (const end of silent) assert.equal((await end).code, DENIED.code);
+  await keys.change(cluster.allBrokers, [keyEntry("busy", ["inspect"])]);
+  await backend.call("Stats");
 });
 
 test("scripts/key makes a key whose entry works, with no API_KEYS", async (t) => {

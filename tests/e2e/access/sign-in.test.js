@@ -31,6 +31,8 @@ test("a ticket carries its token's user, role and expiry to any gateway", async 
   assert.deepEqual(session, {
     user: "ada",
     admin: true,
+    session: null,
+    tenants: [],
     expires_at: new Date(exp * 1000).toISOString().replace("Z", "000Z"),
   });
   assert.equal(client.frames.length, 1, "there is no greeting");

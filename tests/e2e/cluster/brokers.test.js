@@ -82,6 +82,7 @@ test("reports, Stats and listings cover every broker, and count nothing twice", 
       topics: 7,
       gateways: 3,
       brokers: 3,
+      settings_agree: true,
     });
     const all = async (name, field, request) =>
       (await backend.pages(name, { ...request, page_size: 2 })).flatMap((page) => page[field]);

@@ -149,7 +149,7 @@ TEST(Session, RestoreEndsInAGapForEachTopic) {
   rig.LoseLink();
   rig.Relink();
   EXPECT_THAT(rig.Items(), ElementsAre(HasSubstr("restored { user"), HasSubstr("job:a")));
-  rig.Broker("opened {}");
+  rig.Broker("opened { user: 'ada' expires_at { seconds: 900 } }");
   rig.Publish("job:a");
   rig.Result(0, "job:a", "held: true");
   EXPECT_THAT(rig.Frames(),
