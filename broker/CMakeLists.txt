@@ -4,8 +4,10 @@ add_folder(cluster)
 add_folder(cluster/transport USES cluster LINKS PkgConfig::nats)
 add_folder(cluster/mesh USES cluster cluster/transport LINKS PkgConfig::xxhash)
 add_folder(cluster/lease USES cluster db)
-add_folder(access USES cluster db LINKS PkgConfig::xxhash)
-add_folder(access/authorizers USES access db)
+add_folder(hooks)
+add_folder(moderation USES hooks)
+add_folder(access USES cluster db hooks LINKS PkgConfig::xxhash)
+add_folder(access/authorizers USES access db hooks)
 add_folder(auth USES access cluster db)
 add_folder(gateways USES cluster)
 add_folder(sockets/registry)
@@ -13,7 +15,7 @@ add_folder(publish USES access cluster gateways sockets/registry)
 add_folder(presence USES cluster gateways publish sockets/registry)
 add_folder(sockets USES access auth cluster db gateways presence publish sockets/registry)
 add_folder(sockets/commands
-  USES access auth cluster gateways presence publish sockets sockets/registry)
+  USES access auth cluster gateways moderation presence publish sockets sockets/registry)
 add_folder(inbox USES access db publish)
 add_folder(outbox USES access cluster db inbox publish)
 add_folder(jobs USES cluster db publish)
@@ -25,8 +27,8 @@ add_folder(services
   LINKS health_proto)
 add_folder(wiring
   USES access access/authorizers auth cluster cluster/lease cluster/mesh cluster/transport db
-       gateways inbox jobs outbox presence publish server services sockets sockets/commands
-       sockets/registry)
+       gateways hooks inbox jobs moderation outbox presence publish server services sockets
+       sockets/commands sockets/registry)
 
 add_executable(belfry-broker main.cc)
 use_shared_libraries(belfry-broker)

@@ -35,7 +35,7 @@ OriginPolicy ReadOrigins(Settings& settings) {
 }
 
 std::optional<KeySource> ReadProvider(Settings& settings) {
-  const KeySource source{settings.Text("JWKS_URL"), settings.Text("JWT_ISSUER")};
+  KeySource source{settings.Text("JWKS_URL"), settings.Text("JWT_ISSUER")};
   const bool discovers =
       source.jwks_url.empty() && settings.Text("JWT_SECRET").empty() && IsHttpsUrl(source.issuer);
   if (source.jwks_url.empty() && !discovers) return std::nullopt;

@@ -21,6 +21,7 @@ add_proto_library(belfry_proto ${CMAKE_CURRENT_SOURCE_DIR}
   belfry/v1/events.proto
   belfry/v1/inbox.proto
   belfry/v1/link.proto
+  belfry/v1/moderator.proto
   belfry/v1/notifications.proto
   belfry/v1/peer.proto)
 

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "broker/access/fact.h"
+#include "broker/hooks/hook_settings.h"
 
 namespace belfry {
 
@@ -37,8 +38,8 @@ struct Permission {
 // Says what users may do with resources.
 class Authorizer {
  public:
-  static constexpr size_t kMaxBatch = 100;
-  static constexpr size_t kMaxCalls = 4;  // Under way at a time.
+  static constexpr size_t kMaxBatch = kMaxHookBatch;
+  static constexpr size_t kMaxCalls = kMaxHookCalls;  // Under way at a time.
   // Besides those, one call may be under way with this many slow questions, and no others.
   static constexpr size_t kMaxSlowBatch = 4;
 

@@ -38,6 +38,18 @@ Verdict MayPublish(const v1::Principal& who, const Topic& topic, const Permit* p
   return permit->write() ? Verdict{} : Verdict{v1::REFUSAL_NO_EDIT, "no_write"};
 }
 
+Verdict MaySay(const Namespace& space, const v1::Command::Publish& publish) {
+  const bool listed_only = space.events && space.events->limits_clients;
+  if (publish.binary()) {
+    return listed_only || space.moderate ? Verdict{v1::REFUSAL_NO_EDIT, "no_binary"} : Verdict{};
+  }
+  if (listed_only && !space.events->client.contains(publish.event()) &&
+      !space.IsTransient(publish.event())) {
+    return {v1::REFUSAL_NO_EDIT, "unlisted_event"};
+  }
+  return {};
+}
+
 std::string_view RevokeReason(v1::Refusal refusal, const Topic& topic, const Permit* permit) {
   if (refusal == v1::REFUSAL_NO_READ)
     return permit->missing() ? "resource_deleted" : "grant_revoked";

@@ -33,6 +33,9 @@ Verdict MaySubscribe(const v1::Principal& who, const Topic& topic, const Permit*
 // The caller must have checked that `who` is subscribed to `topic`.
 Verdict MayPublish(const v1::Principal& who, const Topic& topic, const Permit* permit);
 
+// Whether a namespace takes this kind of event from clients who may publish there.
+Verdict MaySay(const Namespace& space, const v1::Command::Publish& publish);
+
 // The `reason` of rt.revoked, for a topic that was held and is now refused.
 std::string_view RevokeReason(v1::Refusal refusal, const Topic& topic, const Permit* permit);
 

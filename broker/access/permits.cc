@@ -15,12 +15,9 @@
 
 #include "broker/access/permits.h"
 
-#include <spdlog/spdlog.h>
 #include <algorithm>
-#include <chrono>
 #include <limits>
 
-#include "common/base/text.h"
 #include "common/protocol/link_terms.h"
 
 namespace belfry {
@@ -118,10 +115,6 @@ void Permits::OnAnswers(std::list<CheckBatch>::iterator place,
                         absl::StatusOr<std::vector<Permission>> answers) {
   const Time now = scheduler_.now().steady;
   if (place->suspended) answers = absl::UnavailableError("this broker's lease has run out");
-  if (std::exchange(failing_, !answers.ok()) != !answers.ok()) {
-    answers.ok() ? spdlog::info("permissions can be checked again")
-                 : spdlog::warn("cannot check permissions: {}", Std(answers.status().message()));
-  }
   for (size_t i = 0; i < place->permits.size(); ++i) {
     const Handle& permit = place->permits[i];
     const absl::Status failure = answers.ok() ? (*answers)[i].failure : answers.status();
@@ -129,9 +122,7 @@ void Permits::OnAnswers(std::list<CheckBatch>::iterator place,
     permit->stage_ = Permit::Stage::kIdle;
     Enqueue(permit);
   }
-  if (answers.ok()) last_answer_ = now;
-  // An authorizer that hangs would otherwise fail a long queue a few calls at a time.
-  if (last_answer_ < place->start && now - place->start >= std::chrono::seconds(2)) {
+  if (outage_.OnCallEnded(answers.status(), place->start, now)) {
     while (const Handle permit = (place->slow ? slow_queue_ : queue_).Pop()) {
       Fail(permit, answers.status());
     }

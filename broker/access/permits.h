@@ -18,6 +18,7 @@
 #include "broker/access/check_queue.h"
 #include "broker/access/fact.h"
 #include "broker/access/permit.h"
+#include "broker/hooks/outage_detector.h"
 #include "common/base/clock.h"
 
 namespace belfry {
@@ -120,9 +121,8 @@ class Permits {
   CheckQueue queue_;
   CheckQueue slow_queue_;
   std::list<CheckBatch> batches_;
-  Time last_answer_;
+  OutageDetector outage_{"check permissions"};
   bool suspended_ = false;
-  bool failing_ = false;
   bool start_due_ = false;
 };
 

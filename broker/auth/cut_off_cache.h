@@ -19,9 +19,9 @@ namespace belfry {
 // reads the others when a sign-in needs them. cut_off_cache.cc opens with the rules.
 class CutOffCache {
  public:
-  // The cache holds two generations of this many keys, in 25 MB. It fills a hash table of 2^18
+  // The cache holds two generations of this many keys, in 13 MB. It fills a hash table of 2^17
   // slots.
-  static constexpr size_t kKeysPerGeneration = 229'376;
+  static constexpr size_t kKeysPerGeneration = 114'688;
 
   using OnRows = std::function<void(const absl::StatusOr<std::vector<CutOffRow>>&)>;
   // Gives the stored rows of those keys that have one, from one snapshot, and does so later.

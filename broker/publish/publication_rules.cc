@@ -126,8 +126,7 @@ absl::Status PublicationRules::Check(const v1::PublishRequest& request, Draft& d
 absl::StatusOr<Draft> PublicationRules::Check(const v1::Command::Publish& publish,
                                               const Topic& topic, ConnectionId sender,
                                               const std::string& user) const {
-  // The prefix keeps every other name, those of presence among them, for the server's side.
-  if (!publish.binary() && !publish.event().starts_with("client-")) {
+  if (!publish.binary() && !publish.event().starts_with(kClientPrefix)) {
     return InvalidField("event", "must start with client-");
   }
   Draft draft{{topic}};

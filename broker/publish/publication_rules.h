@@ -32,6 +32,11 @@ inline constexpr std::array<EvictionList, 2> kEvictionLists{{
 struct PublicationRules {
   static constexpr int kMaxTopics = 1000;
   static constexpr size_t kMaxNameBytes = 128;  // Of an event's name, and of its id.
+  // The start of a client's event's name. It keeps every other name, those of presence among them,
+  // for the server's side.
+  static constexpr std::string_view kClientPrefix = "client-";
+  // Of the body of a client's event that skips the moderator.
+  static constexpr size_t kMaxUnreviewedBytes = 256;
 
   // For a backend's publication. It overwrites `draft`, whose memory is used again.
   absl::Status Check(const v1::PublishRequest& request, Draft& draft) const;

@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "broker/access/authorizers/built_in_authorizer.h"
-#include "broker/access/authorizers/failure_isolator.h"
 #include "broker/access/authorizers/remote_authorizer.h"
 #include "broker/auth/stored_lockouts.h"
 #include "broker/cluster/transport/nats_transport.h"
+#include "broker/moderation/remote_moderator.h"
 #include "broker/services/bus_service.h"
 #include "broker/services/health_service.h"
 #include "broker/services/inbox_relay.h"
@@ -39,10 +39,7 @@ std::unique_ptr<Cluster> NewCluster(const BrokerConfig& config, ConnectionPool* 
 
 std::unique_ptr<Authorizer> NewAuthorizer(const BrokerConfig& config, ConnectionPool* pool,
                                           Loop& loop) {
-  if (!config.authorizer_url.empty()) {
-    return std::make_unique<FailureIsolator>(
-        NewRemoteAuthorizer(config.authorizer_url, config.authorizer_key, loop));
-  }
+  if (!config.authorizer.url.empty()) return NewRemoteAuthorizer(config.authorizer, loop);
   if (pool == nullptr) return std::make_unique<DenyAll>();
   return std::make_unique<BuiltInAuthorizer>(*pool);
 }
@@ -61,9 +58,10 @@ Broker::Broker(const BrokerConfig& config)
                     : nullptr),
       table_(std::bind_front(&Leadership::Readiness, &cluster_->leadership()), guard_, metrics_),
       authorizer_(NewAuthorizer(config, pool_.get(), loop_), metrics_),
-      bus_(config.bus,
-           {authorizer_, *cluster_, loop_, sign_ins_.get(),
-            pool_ ? NewCutOffReader(*pool_) : nullptr, std::bind_front(&Loop::WhenIdle, &loop_)}),
+      moderator_(NewRemoteModerator(config.moderator, loop_, metrics_)),
+      bus_(config.bus, {authorizer_, *cluster_, loop_, sign_ins_.get(),
+                        pool_ ? NewCutOffReader(*pool_) : nullptr,
+                        std::bind_front(&Loop::WhenIdle, &loop_), moderator_.get()}),
       stored_(pool_
                   ? std::make_unique<DatabaseFeatures>(*pool_, bus_, pokes_, config.retention_days)
                   : nullptr),
@@ -75,7 +73,7 @@ Broker::Broker(const BrokerConfig& config)
                 std::bind_front(&SettingFiles::fingerprint, &files_)}),
       access_service_(table_, {bus_.rules.topics, bus_.permits, bus_.removals, disconnector_,
                                pokes_, stored_ ? &stored_->access : nullptr,
-                               /*remote_authorizer=*/!config.authorizer_url.empty()}),
+                               /*remote_authorizer=*/!config.authorizer.url.empty()}),
       link_service_(table_, {bus_.dispatcher, bus_.downlinks, cluster_->leadership(), loop_},
                     {.max_event_bytes = bus_.rules.max_event_bytes,
                      .retention_days = config.retention_days,

@@ -68,6 +68,7 @@ class Broker {
   std::unique_ptr<StoredSignIns> sign_ins_;
   MethodTable table_;
   TimedAuthorizer authorizer_;
+  std::unique_ptr<Moderator> moderator_;
   Bus bus_;
   Pokes pokes_{bus_.publisher};
   std::unique_ptr<DatabaseFeatures> stored_;

@@ -21,6 +21,7 @@
 #include "broker/gateways/downlinks.h"
 #include "broker/gateways/receipts.h"
 #include "broker/gateways/user_throttle.h"
+#include "broker/moderation/review_queue.h"
 #include "broker/presence/presence.h"
 #include "broker/publish/peer_publications.h"
 #include "broker/publish/publication_rules.h"
@@ -62,6 +63,7 @@ struct Bus {
     StoredSignIns* sign_ins = nullptr;                 // Null without a database.
     CutOffCache::Reader read_cut_offs;                 // Likewise.
     std::function<void(std::function<void()>)> yield;  // As in PublishScheduler::Hooks.
+    Moderator* moderator = nullptr;                    // Null if no namespace may have `moderate`.
   };
 
   Bus(BusOptions options, Environment environment)
@@ -89,6 +91,7 @@ struct Bus {
   // Tables. A permit's waiting callbacks may hold reservations, and the registry holds permits.
   WaitingBytes waiting_bytes;
   Permits permits{env.authorizer, env.clock};
+  ReviewQueue reviews{env.moderator, env.clock};
   Registry registry{registry_limits};
 
   // Signing in.
@@ -132,8 +135,8 @@ struct Bus {
   Refresher refresher{{registry, tickets, cut_offs, evictor, env.clock}};
   CommandRunner runner{
       {rules, registry, presence, cut_offs, sockets, evictor, refresher, pipeline, downlinks}};
-  CommandQueue commands{{rules.topics, registry, refresher, permits, exchange, runner, sockets,
-                         presence, scheduler, routing, peers.joined(), downlinks, throttle,
+  CommandQueue commands{{rules.topics, registry, refresher, permits, reviews, exchange, runner,
+                         sockets, presence, scheduler, routing, peers.joined(), downlinks, throttle,
                          waiting_bytes}};
   BackendSubscriptions backend_subscriptions{
       {rules.topics, registry, sockets, commands, closed, downlinks, receipts, routing}};

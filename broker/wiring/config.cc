@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "broker/access/authorizers/remote_authorizer.h"
+#include "broker/db/connection.h"
+#include "broker/hooks/hook_transport.h"
 #include "broker/wiring/keys_file.h"
 #include "broker/wiring/namespaces_file.h"
 #include "common/runtime/log.h"
@@ -14,8 +15,9 @@ namespace {
 // Puts a parsed file into `place`.
 template <typename Parsed>
 absl::Status Keep(absl::StatusOr<Parsed> parsed, Parsed& place) {
-  if (parsed.ok()) place = *std::move(parsed);
-  return parsed.ok() ? absl::OkStatus() : parsed.status();
+  if (!parsed.ok()) return parsed.status();
+  place = *std::move(parsed);
+  return absl::OkStatus();
 }
 
 std::vector<ApiKey> ReadKeyList(Settings& settings, std::string_view name) {
@@ -47,19 +49,21 @@ void ReadNamespaces(Settings& settings, BrokerConfig& config) {
       });
 }
 
-void ReadPermissionSources(Settings& settings, BrokerConfig& config) {
-  const auto read_url = [&](std::string_view name, absl::Status (*check)(const std::string&)) {
-    std::string url = settings.Text(name);
-    const absl::Status status = url.empty() ? absl::OkStatus() : check(url);
-    if (!status.ok()) settings.Reject(name, Std(status.message()));
-    return url;
-  };
-  config.database_url = read_url("DATABASE_URL", CheckDatabaseUrl);
-  config.authorizer_url = read_url("AUTHORIZER_URL", CheckAuthorizerUrl);
-  settings.Require("AUTHORIZER_URL", "AUTHORIZER_KEY");
-  if (config.authorizer_url.empty()) return;
-  const std::vector<std::string> keys = settings.Keys("AUTHORIZER_KEY");
-  if (!keys.empty()) config.authorizer_key = keys.front();
+std::string ReadUrl(Settings& settings, std::string_view name,
+                    absl::Status (*check)(const std::string&)) {
+  std::string url = settings.Text(name);
+  const absl::Status status = url.empty() ? absl::OkStatus() : check(url);
+  if (!status.ok()) settings.Reject(name, Std(status.message()));
+  return url;
+}
+
+HookSettings ReadHook(Settings& settings, std::string_view url_name, std::string_view key_name) {
+  HookSettings hook{ReadUrl(settings, url_name, CheckHookUrl)};
+  settings.Require(url_name, key_name);
+  if (hook.url.empty()) return hook;
+  const std::vector<std::string> keys = settings.Keys(key_name);
+  if (!keys.empty()) hook.key = keys.front();
+  return hook;
 }
 
 }  // namespace
@@ -93,6 +97,9 @@ std::span<const Setting> BrokerConfig::Table() {
       {"NAMESPACES_FILE", "", "A JSON file that adds kinds of topic. A change needs no restart."},
       {"AUTHORIZER_URL", "", "Your own authorizer: grpc://, grpcs://, http:// or https://."},
       {"AUTHORIZER_KEY", "", "The Bearer key that is sent there. Both or neither.", kSecret},
+      {"MODERATOR_URL", "",
+       "Reviews what clients publish in namespaces with `moderate`. As AUTHORIZER_URL."},
+      {"MODERATOR_KEY", "", "The Bearer key that is sent there. Both or neither.", kSecret},
       {"NATS_URL", "",
        "Joins this broker to the others on its database. A list, as nats://user:password@host:4222 "
        "or tls://.",
@@ -114,7 +121,7 @@ std::span<const Setting> BrokerConfig::Table() {
 }
 
 absl::StatusOr<TopicRules> BrokerConfig::ParseNamespaces(std::string_view text) const {
-  return WithNamespaces(TopicRules(max_topic_bytes), text);
+  return WithNamespaces(TopicRules(max_topic_bytes), text, {.moderator = !moderator.url.empty()});
 }
 
 absl::StatusOr<std::vector<ApiKey>> BrokerConfig::ParseKeys(std::string_view text) const {
@@ -137,7 +144,9 @@ absl::StatusOr<BrokerConfig> BrokerConfig::From(Settings& settings) {
       Certificate::From(settings, {"TLS_CERT_FILE", "TLS_KEY_FILE", "TLS_CLIENT_CA_FILE"});
   config.drain_time = std::chrono::seconds(settings.Integer("DRAIN_SECONDS", 0, 86'400));
   ReadKeys(settings, config);
-  ReadPermissionSources(settings, config);
+  config.database_url = ReadUrl(settings, "DATABASE_URL", CheckDatabaseUrl);
+  config.authorizer = ReadHook(settings, "AUTHORIZER_URL", "AUTHORIZER_KEY");
+  config.moderator = ReadHook(settings, "MODERATOR_URL", "MODERATOR_KEY");
   config.database_connections = settings.Integer("DATABASE_MAX_CONNECTIONS", 5, 1000);
   config.lease_duration = std::chrono::seconds(settings.Integer("LEASE_SECONDS", 2, 3600));
   config.nats = NatsOptions::From(settings);

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "broker/auth/api_key.h"
 #include "broker/cluster/transport/nats_options.h"
+#include "broker/hooks/hook_settings.h"
 #include "broker/wiring/bus.h"
 #include "common/base/clock.h"
 #include "common/net/certificate.h"
@@ -40,9 +41,9 @@ struct BrokerConfig {
   std::vector<ApiKey> named_keys;
   SettingFile namespaces_file;
   size_t max_topic_bytes = 0;
-  std::string database_url;  // These three are empty if they are not set.
-  std::string authorizer_url;
-  std::string authorizer_key;
+  std::string database_url;  // Empty if it is not set.
+  HookSettings authorizer;
+  HookSettings moderator;
   size_t database_connections = 0;
   std::chrono::seconds lease_duration{};
   NatsOptions nats;

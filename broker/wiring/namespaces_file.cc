@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "broker/publish/publication_rules.h"
 #include "common/base/json.h"
 #include "common/runtime/json_file.h"
 
@@ -33,17 +34,50 @@ Gate ReadGate(const JsonFile::Value& value) {
   return Gate::kNobody;
 }
 
+std::set<std::string, std::less<>> ReadEventNames(const JsonFile::Value& list, bool clients_only) {
+  std::set<std::string, std::less<>> names;
+  for (const JsonFile::Value& item : list.List()) {
+    std::string name = item.Text();
+    if (name.empty() || name.size() > PublicationRules::kMaxNameBytes) {
+      item.Reject(fmt::format("must have 1 to {} bytes", PublicationRules::kMaxNameBytes));
+    } else if (clients_only && !name.starts_with(PublicationRules::kClientPrefix)) {
+      item.Reject(fmt::format("must start with {}", PublicationRules::kClientPrefix));
+    }
+    names.insert(std::move(name));
+  }
+  return names;
+}
+
+std::shared_ptr<const EventLists> ReadEventLists(const JsonFile::Value& entry) {
+  const JsonFile::Value client = entry["client_events"];
+  const JsonFile::Value transient = entry["transient_events"];
+  if (!client.present() && !transient.present()) return nullptr;
+  auto lists = std::make_shared<EventLists>();
+  lists->limits_clients = client.present();
+  if (client.present()) lists->client = ReadEventNames(client, /*clients_only=*/true);
+  if (transient.present()) lists->transient = ReadEventNames(transient, /*clients_only=*/false);
+  return lists;
+}
+
+Namespace ReadNamespace(const JsonFile::Value& entry, Facilities has) {
+  Namespace space{.gate = ReadGate(entry["gate"]),
+                  .client_publish = entry["client_publish"].Boolean(),
+                  .presence = entry["presence"].Boolean(),
+                  .moderate = entry["moderate"].Boolean(),
+                  .events = ReadEventLists(entry)};
+  if (space.moderate && !has.moderator) entry["moderate"].Reject("needs BELFRY_MODERATOR_URL");
+  return space;
+}
+
 }  // namespace
 
-absl::StatusOr<TopicRules> WithNamespaces(TopicRules rules, std::string_view text) {
+absl::StatusOr<TopicRules> WithNamespaces(TopicRules rules, std::string_view text, Facilities has) {
   JsonFile file(text);
   for (const JsonFile::Value& entry : file.root().Object({"namespaces"})["namespaces"].List()) {
-    entry.Object({"name", "gate", "client_publish", "presence"});
+    entry.Object({"name", "gate", "client_publish", "presence", "client_events", "transient_events",
+                  "moderate"});
     const std::string name = entry["name"].Text();
-    const absl::Status added =
-        rules.AddNamespace(name, {.gate = ReadGate(entry["gate"]),
-                                  .client_publish = entry["client_publish"].Boolean(),
-                                  .presence = entry["presence"].Boolean()});
+    const absl::Status added = rules.AddNamespace(name, ReadNamespace(entry, has));
     if (!added.ok()) entry["name"].Reject(Std(added.message()));
   }
   if (!file.status().ok()) return file.status();

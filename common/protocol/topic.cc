@@ -122,7 +122,7 @@ bool Topic::automatic() const {
          kind == TopicKind::kConnection;
 }
 
-absl::Status TopicRules::AddNamespace(std::string_view name, Namespace space) {
+absl::Status TopicRules::AddNamespace(std::string_view name, const Namespace& space) {
   const auto invalid = [&](std::string_view why) {
     return absl::InvalidArgumentError(fmt::format("{} {}", Quoted(name), why));
   };
@@ -178,6 +178,13 @@ std::string TopicRules::DescribeNamespaces() const {
   for (const auto& [name, space] : namespaces_) {
     parts.push_back(fmt::format("{}:{}{:d}{:d}", name, static_cast<int>(space.gate),
                                 space.client_publish, space.presence));
+    std::string& part = parts.back();
+    if (space.moderate) part += 'm';
+    if (!space.events) continue;
+    for (const std::string& event : space.events->transient) part += 't' + Quoted(event);
+    if (!space.events->limits_clients) continue;
+    part += 'c';
+    for (const std::string& event : space.events->client) part += Quoted(event);
   }
   std::ranges::sort(parts);
   return fmt::format("{}", fmt::join(parts, " "));

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,11 +39,27 @@ enum class TopicKind : uint8_t {
   kNamespaced,     // {name}:{any text}
 };
 
+// The names of events that a namespace treats specially.
+struct EventLists {
+  bool limits_clients = false;  // They may publish only the events of these two lists.
+  std::set<std::string, std::less<>> client;
+  // These skip the moderator.
+  std::set<std::string, std::less<>> transient;
+};
+
 // The rules for a family of topics that the operator has defined, such as chat:{any text}.
 struct Namespace {
   Gate gate = Gate::kNobody;
   bool client_publish = false;
   bool presence = false;
+  bool moderate = false;
+  std::shared_ptr<const EventLists> events;  // Null if it has neither list.
+
+  bool IsTransient(std::string_view event) const {
+    return events && events->transient.contains(event);
+  }
+  // Whether a client's event must go to the moderator first.
+  bool Moderates(std::string_view event) const { return moderate && !IsTransient(event); }
 
   // Whether a subscription that was made under these rules is also right under `other`.
   bool SubscribesLike(const Namespace& other) const {
@@ -74,7 +92,7 @@ class TopicRules {
   explicit TopicRules(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   // Fails if `name` is malformed, built in or added already.
-  absl::Status AddNamespace(std::string_view name, Namespace space);
+  absl::Status AddNamespace(std::string_view name, const Namespace& space);
 
   // Fails with OutOfRange if `text` is too long, and InvalidArgument if it is no topic.
   absl::StatusOr<Topic> Parse(std::string_view text) const;

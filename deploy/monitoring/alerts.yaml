@@ -63,6 +63,11 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations: { summary: Permissions cannot be checked. }
+      - alert: BelfryModeratorFailing
+        expr: rate(belfry_broker_moderator_seconds_count{outcome="failed"}[5m]) > 0.01
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: Clients cannot publish in moderated namespaces. }
       - alert: BelfryCertificateExpiring
         expr: belfry_certificate_expiry_timestamp_seconds - time() < 7 * 86400
         labels: { severity: warning }

@@ -143,6 +143,8 @@ RpcError ErrorFor(v1::Refusal refusal) {
       return kNoEdit;
     case v1::REFUSAL_MESSAGE_TOO_LARGE:
       return kMessageTooLarge;
+    case v1::REFUSAL_REJECTED:
+      return kRejected;
     case v1::REFUSAL_INVALID:
       return kInvalidParams;
     case v1::REFUSAL_RATE_LIMITED:

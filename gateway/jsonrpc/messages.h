@@ -78,6 +78,7 @@ inline constexpr RpcError kNoEdit{-32007, "no_edit"};
 inline constexpr RpcError kHubLimit{-32008, "hub_limit"};
 inline constexpr RpcError kTopicTooLong{-32009, "topic_too_long"};
 inline constexpr RpcError kMessageTooLarge{-32010, "message_too_large"};
+inline constexpr RpcError kRejected{-32011, "rejected"};
 
 // Returns the error that a client gets when the broker refuses its request.
 RpcError ErrorFor(v1::Refusal refusal);

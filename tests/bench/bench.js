@@ -8,6 +8,7 @@ import { busRows } from "./bus.js";
 import { CALLS } from "./calls.js";
 import { GREEDY } from "./greedy.js";
 import { INBOX } from "./inbox.js";
+import { MODERATION } from "./moderation.js";
 import { SCALE } from "./scale.js";
 import { TENANCY } from "./tenancy.js";
 
@@ -15,7 +16,17 @@ const words = process.argv.slice(2).map((word) => new RegExp(word));
 const wanted = (name) => words.length === 0 || words.some((word) => word.test(name));
 
 const table = [["**The bus**"], ...(await busRows(wanted))];
-for (const { name, run } of [SCALE, CALLS, ACCESS, TENANCY, INBOX, BELL, BROKERS, GREEDY]) {
+for (const { name, run } of [
+  SCALE,
+  CALLS,
+  ACCESS,
+  TENANCY,
+  MODERATION,
+  INBOX,
+  BELL,
+  BROKERS,
+  GREEDY,
+]) {
   if (!wanted(name)) continue;
   const rows = await run();
   console.error(rows.map((cells) => cells.join(": ")).join("\n"));

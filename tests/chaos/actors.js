@@ -174,20 +174,21 @@ export class Actors {
     device.length = Math.min(device.length, 2);
   }
 
-  /** Makes a removal, and records it in `list` if it is sure to hold. */
+  /** Makes a removal, and records it in `list` if it is sure to hold. Resolves to whether it is. */
   async #remove(pick, list, method, request, entry) {
     const { history } = this;
     const began = history.now();
-    if (!(await worked(this.#backend(pick).call(method, request)))) return;
-    if (history.spansRewind(began)) return;
+    if (!(await worked(this.#backend(pick).call(method, request)))) return false;
+    if (history.spansRewind(began)) return false;
     history.add(list, { ...entry, began, from: history.now(), until: Infinity });
+    return true;
   }
 
   /** The user is let in again at once, by a newer token, and browsers go on trying the older. */
   async #removeFromTenants(pick) {
     for (; this.#running; await sleep(pick([50, 500]))) {
       const [user, tenant] = [pick(USERS), pick(TENANTS)];
-      await this.#remove(
+      const removed = await this.#remove(
         pick,
         this.history.tenantRemovals,
         "Access.RemoveFromTenant",
@@ -195,7 +196,7 @@ export class Actors {
         { user, topic: topicOf(tenant) },
       );
       const device = pick(this.#devices.get(user));
-      await this.#signIn(user, device, device[0].session);
+      if (removed) await this.#signIn(user, device, device[0].session);
     }
   }
 
@@ -205,8 +206,8 @@ export class Actors {
       const user = pick(USERS);
       const device = this.#devices.get(user)[1];
       const request = { user, session: device[0].session };
-      await this.#remove(pick, this.history.logouts, "Disconnect", request, request);
-      await this.#signIn(user, device);
+      const ended = await this.#remove(pick, this.history.logouts, "Disconnect", request, request);
+      if (ended) await this.#signIn(user, device);
     }
   }
 

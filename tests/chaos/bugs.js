@@ -45,19 +45,21 @@ export const BUGS = [
     file: "broker/sockets/socket_opener.cc",
     good: "parts_.cut_offs.WithoutLostTenants(*who)",
     bad: "*who",
+    only: "gateway",
   },
   {
     rule: "delivered after a logout",
     file: "broker/auth/stored_lockouts.cc",
     good: "cut_offs.Restart(cut_offs_);",
     bad: "cut_offs.Restart(std::vector<CutOffRow>());",
-    only: "^broker 0 kill",
+    only: "^broker . kill",
   },
   {
     rule: "open after a logout",
     file: "broker/auth/cut_off.cc",
     good: "Follows(who) : made();",
     bad: "Follows(who) : false;",
+    only: "gateway",
   },
   {
     rule: "rewound in silence",

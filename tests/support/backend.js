@@ -51,7 +51,7 @@ export function method(name) {
 /** The paths of the calls that backends make, or of the unary ones among them. */
 export const backendPaths = ({ unary = false } = {}) =>
   Object.entries(definitions)
-    .filter(([name, { format }]) => !format && !/Link|Authorizer/.test(name))
+    .filter(([name, { format }]) => !format && !/Link|Authorizer|Moderator/.test(name))
     .flatMap(([, service]) => Object.values(service))
     .filter((rpc) => !(unary && rpc.responseStream))
     .map((rpc) => rpc.path);

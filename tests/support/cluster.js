@@ -209,7 +209,7 @@ export class Cluster {
       assert.equal(exits[i], 0, server.log);
       assert.doesNotMatch(
         server.log,
-        /test-api-key|test-gateway-key|a-test-secret|test-db|test-authorizer|test-nats|eyJ|oxi\.ticket/,
+        /test-api-key|test-gateway-key|a-test-secret|test-db|test-authorizer|test-moderator|test-nats|eyJ|oxi\.ticket/,
       );
     });
   }

@@ -9,6 +9,7 @@
 #include "broker/access/permits.h"
 #include "broker/auth/ticket_exchange.h"
 #include "broker/cluster/routing.h"
+#include "broker/moderation/moderator.h"
 #include "common/protocol/topic.h"
 
 namespace belfry {
@@ -20,9 +21,10 @@ struct PreparedCommand {
   // Set if the topic's gate needs one. It is read when the command runs, so a change until then
   // counts.
   Permits::Handle permit;
-  bool undecided = false;  // The gate gave no answer, or gave it too late.
-  bool ticket_unreachable =
-      false;                  // The broker that has the ticket of an rt.refresh gave no answer.
+  std::unique_ptr<Review> review;  // Set once the moderator has been asked, and has answered.
+  bool undecided = false;          // The gate gave no answer, or gave it too late.
+  // The broker that has the ticket of an rt.refresh gave no answer.
+  bool ticket_unreachable = false;
   bool rate_limited = false;  // The user has too many commands waiting.
 };
 

@@ -32,6 +32,11 @@ void Detach(CommandGroup& group) {
   group.message = copy;
 }
 
+bool NeedsReview(const PreparedCommand& prepared) {
+  return prepared.topic.ok() && !prepared.rate_limited && prepared.command->has_publish() &&
+         prepared.topic->space.Moderates(prepared.command->publish().event());
+}
+
 bool Publishes(const CommandGroup& group) {
   return std::ranges::any_of(group.commands,
                              [](const auto& prepared) { return prepared.command->has_publish(); });
@@ -93,6 +98,8 @@ void CommandQueue::Add(ConnectionId id, const std::shared_ptr<const v1::Commands
     if (!prepared.rate_limited) Ask(id, waiting, prepared);
   }
   if (parts_.has_peers) SubscribeAtPeers(id, waiting);
+  waiting->review_due = std::ranges::any_of(group, NeedsReview);
+  AskModerator(id, waiting);
   if (waiting->open_questions == 0 && !MustWait(*waiting) && !queues_.contains(id) &&
       !parts_.throttle.IsThrottled(payer)) {
     const Downlinks::ChargeScope charge(parts_.downlinks, payer);
@@ -114,6 +121,7 @@ auto CommandQueue::Await(ConnectionId id, const GroupPtr& waiting, Take take) {
     if (!asked) return;
     take(asked, answer);
     --asked->open_questions;
+    AskModerator(id, asked);
     Advance(id);
   };
 }
@@ -138,6 +146,21 @@ void CommandQueue::AskRefresh(ConnectionId id, const GroupPtr& waiting, Prepared
     }
   };
   parts_.tickets.Borrow(prepared.command->refresh().ticket(), Await(id, waiting, take));
+}
+
+// The gates come first, so that the moderator sees nothing from those who may not publish.
+void CommandQueue::AskModerator(ConnectionId id, const GroupPtr& waiting) {
+  if (waiting->open_questions > 0 || !std::exchange(waiting->review_due, false)) return;
+  for (PreparedCommand& prepared : waiting->group.commands) {
+    if (!NeedsReview(prepared) || !parts_.runner.IsReadyForReview(id, prepared)) continue;
+    const auto take = [&prepared](const auto&, const Review& review) {
+      prepared.review = std::make_unique<Review>(review);
+    };
+    const v1::Command::Publish& publish = prepared.command->publish();
+    parts_.reviews.Submit({parts_.registry.Find(id)->who.user(), prepared.topic->name,
+                           publish.event(), publish.body()},
+                          Await(id, waiting, take));
+  }
 }
 
 void CommandQueue::SubscribeAtPeers(ConnectionId id, const GroupPtr& waiting) {

@@ -17,6 +17,7 @@
 #include "broker/cluster/routing.h"
 #include "broker/gateways/downlinks.h"
 #include "broker/gateways/user_throttle.h"
+#include "broker/moderation/review_queue.h"
 #include "broker/presence/presence.h"
 #include "broker/publish/publish_scheduler.h"
 #include "broker/sockets/commands/command_group.h"
@@ -32,8 +33,8 @@
 namespace belfry {
 
 // Decides when each socket's commands run. When a group of commands arrives, its gates and the
-// other brokers are asked at once. It runs, whole, when they have answered and the socket's earlier
-// groups have run. Three things make a group wait longer:
+// other brokers are asked at once, and then the moderator. It runs, whole, when they have answered
+// and the socket's earlier groups have run. Three things make a group wait longer:
 //
 // - Its user is throttled. The user's sockets then take turns.
 // - It makes work for gateways while they are at capacity. Such groups wait in two lanes, one for
@@ -48,6 +49,7 @@ class CommandQueue {
     const Registry& registry;
     Refresher& refresher;
     Permits& permits;
+    ReviewQueue& reviews;
     TicketExchange& tickets;
     CommandRunner& runner;
     Sockets& sockets;
@@ -91,6 +93,7 @@ class CommandQueue {
     std::optional<std::string> close_reason;
     Wait wait = Wait::kNothing;
     size_t open_questions = 0;
+    bool review_due = false;  // The moderator is to be asked, once no question is open.
     uint64_t arrival_tick = 0;
     // Set once it waits. Its questions share the reservation, since they may outlive the group.
     std::shared_ptr<WaitingBytes::Reservation> reservation;
@@ -122,6 +125,7 @@ class CommandQueue {
   void AskPermit(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared,
                  const Permits::Handle& permit, Permit::Need need);
   void AskRefresh(ConnectionId id, const GroupPtr& waiting, PreparedCommand& prepared);
+  void AskModerator(ConnectionId id, const GroupPtr& waiting);
   void SubscribeAtPeers(ConnectionId id, const GroupPtr& waiting);
 
   bool MustWait(const WaitingGroup& waiting) const;

@@ -1,8 +1,10 @@
 #include "broker/sockets/commands/command_runner.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <utility>
 
+#include "broker/publish/body.h"
 #include "broker/sockets/registry/listing.h"
 
 namespace belfry {
@@ -107,27 +109,77 @@ Verdict CommandRunner::Subscribe(Context& context, const PreparedCommand& prepar
   return kUndecided;
 }
 
-Verdict CommandRunner::Publish(Context& context, const PreparedCommand& prepared,
-                               v1::Result& result) {
-  const auto& [who, topics] = *parts_.registry.Find(context.id);
+Verdict CommandRunner::CheckPublication(ConnectionId id, const PreparedCommand& prepared,
+                                        Draft& draft, v1::Result& result) const {
+  const v1::Principal& who = parts_.registry.Find(id)->who;
   const v1::Command::Publish& publish = prepared.command->publish();
-  if (!prepared.topic.ok() || !topics.contains(prepared.topic->name)) {
-    return {v1::REFUSAL_NO_EDIT, "not_subscribed"};
-  }
-  const Verdict verdict = prepared.undecided || IsInDoubt(*prepared.topic)
-                              ? kUndecided
-                              : MayPublish(who, *prepared.topic, prepared.permit.get());
+  const Namespace& space = prepared.topic->space;
+  Verdict verdict = prepared.undecided || IsInDoubt(*prepared.topic)
+                        ? kUndecided
+                        : MayPublish(who, *prepared.topic, prepared.permit.get());
+  if (verdict.allowed()) verdict = MaySay(space, publish);
   if (!verdict.allowed()) return verdict;
   if (publish.body().size() > parts_.rules.max_event_bytes) return {v1::REFUSAL_MESSAGE_TOO_LARGE};
-  absl::StatusOr<Draft> draft =
-      parts_.rules.Check(publish, *prepared.topic, context.id, who.user());
-  if (!draft.ok()) {
-    result.set_detail(std::string(draft.status().message()));
+  if (space.moderate && space.IsTransient(publish.event()) &&
+      publish.body().size() > PublicationRules::kMaxUnreviewedBytes) {
+    result.set_detail(fmt::format("an event that skips the moderator may have {} bytes of data",
+                                  PublicationRules::kMaxUnreviewedBytes));
+    return {v1::REFUSAL_MESSAGE_TOO_LARGE};
+  }
+  absl::StatusOr<Draft> checked = parts_.rules.Check(publish, *prepared.topic, id, who.user());
+  if (!checked.ok()) {
+    result.set_detail(std::string(checked.status().message()));
     return {v1::REFUSAL_INVALID};
   }
+  draft = *std::move(checked);
+  return {};
+}
+
+bool CommandRunner::IsReadyForReview(ConnectionId id, const PreparedCommand& prepared) const {
+  Draft draft;
+  v1::Result result;
+  // An earlier command may be about to subscribe.
+  return (parts_.registry.Holds(id, prepared.topic->name) || AskGate(id, prepared).allowed()) &&
+         CheckPublication(id, prepared, draft, result).allowed();
+}
+
+Verdict CommandRunner::ApplyReview(const Review* review, Draft& draft, v1::Result& result) const {
+  // There is none if the namespace or the user's access has changed while the command waited.
+  if (review == nullptr) return kUndecided;
+  if (!review->failure.ok()) {
+    result.set_detail("the moderator gave no answer");
+    return kUndecided;
+  }
+  if (!review->allow) {
+    result.set_detail(review->reason);
+    return {v1::REFUSAL_REJECTED, "rejected"};
+  }
+  if (review->data.empty()) return {};
+  const absl::Status valid =
+      CheckJsonBody("the moderator's data", review->data, parts_.rules.max_event_bytes);
+  if (!valid.ok()) {
+    result.set_detail(std::string(valid.message()));
+    return {v1::REFUSAL_UNAVAILABLE, "bad_review"};
+  }
+  draft.publication().set_body(review->data);
+  return {};
+}
+
+Verdict CommandRunner::Publish(Context& context, const PreparedCommand& prepared,
+                               v1::Result& result) {
+  const v1::Command::Publish& publish = prepared.command->publish();
+  if (!prepared.topic.ok() || !parts_.registry.Holds(context.id, prepared.topic->name)) {
+    return {v1::REFUSAL_NO_EDIT, "not_subscribed"};
+  }
+  Draft draft;
+  Verdict verdict = CheckPublication(context.id, prepared, draft, result);
+  if (verdict.allowed() && prepared.topic->space.Moderates(publish.event())) {
+    verdict = ApplyReview(prepared.review.get(), draft, result);
+  }
+  if (!verdict.allowed()) return verdict;
   if (publish.report()) {
-    draft->report = [this, id = context.id, group_id = context.group.message->id(),
-                     index = &prepared - context.group.commands.data()](const auto& published) {
+    draft.report = [this, id = context.id, group_id = context.group.message->id(),
+                    index = &prepared - context.group.commands.data()](const auto& published) {
       v1::Down item;
       item.mutable_report()->set_group(group_id);
       item.mutable_report()->set_index(index);
@@ -136,7 +188,7 @@ Verdict CommandRunner::Publish(Context& context, const PreparedCommand& prepared
     };
   }
   *result.mutable_published() =
-      parts_.pipeline.PublishForClient(*std::move(draft), context.after_reply);
+      parts_.pipeline.PublishForClient(std::move(draft), context.after_reply);
   return {};
 }
 

@@ -43,6 +43,9 @@ class CommandRunner {
 
   // What the gate says now to a command that subscribes.
   Verdict AskGate(ConnectionId id, const PreparedCommand& prepared) const;
+  // Whether a command that publishes needs nothing now but a subscription that the socket could
+  // have, and the moderator's consent.
+  bool IsReadyForReview(ConnectionId id, const PreparedCommand& prepared) const;
 
  private:
   // The group that is running.
@@ -58,6 +61,10 @@ class CommandRunner {
   Verdict RunOne(Context& context, const PreparedCommand& prepared, v1::Result& result);
   Verdict Subscribe(Context& context, const PreparedCommand& prepared);
   Verdict Publish(Context& context, const PreparedCommand& prepared, v1::Result& result);
+  // Fills in `draft` if the publication passes all but the subscription and the moderator.
+  Verdict CheckPublication(ConnectionId id, const PreparedCommand& prepared, Draft& draft,
+                           v1::Result& result) const;
+  Verdict ApplyReview(const Review* review, Draft& draft, v1::Result& result) const;
   Verdict Members(Context& context, const PreparedCommand& prepared, v1::Result& result);
   void Refuse(Context& context, const PreparedCommand& prepared, Verdict verdict,
               v1::Result& result);

@@ -101,6 +101,7 @@ const ERRORS = {
   hub_limit: -32008,
   topic_too_long: -32009,
   message_too_large: -32010,
+  rejected: -32011,
   unavailable: -32603,
   parse_error: -32700,
   invalid_request: -32600,

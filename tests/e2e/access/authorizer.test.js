@@ -10,7 +10,7 @@ import {
   hears,
   newFolder,
 } from "../../support/access.js";
-import { AUTHORIZER_KEY, Authorizer } from "../../support/authorizer.js";
+import { AUTHORIZER_KEY, Authorizer } from "../../support/hooks.js";
 import { Status } from "../../support/backend.js";
 import { request } from "../../support/client.js";
 import { Cluster } from "../../support/cluster.js";

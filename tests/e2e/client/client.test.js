@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { backoff } from "../../../gateway/web/src/client/timing.js";
 import { newFolder } from "../../support/access.js";
-import { Authorizer } from "../../support/authorizer.js";
+import { Authorizer } from "../../support/hooks.js";
 import { arrival, collect, listen, newBus } from "../../support/bus-client.js";
 import { Cluster } from "../../support/cluster.js";
 import { NAMESPACES } from "../../support/files.js";

@@ -5,7 +5,7 @@ import { randomUUID } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expectEvicted, newFolder, startStored } from "../../support/access.js";
-import { Authorizer } from "../../support/authorizer.js";
+import { Authorizer } from "../../support/hooks.js";
 import { Cluster } from "../../support/cluster.js";
 import { inboxOf, notify, numbers } from "../../support/inbox.js";
 import { ALONE } from "../../support/joined.js";

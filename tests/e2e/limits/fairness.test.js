@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { accessOf, expectEvicted, startStored } from "../../support/access.js";
-import { Authorizer } from "../../support/authorizer.js";
+import { Authorizer } from "../../support/hooks.js";
 import { Status } from "../../support/backend.js";
 import { request } from "../../support/client.js";
 import { Cluster } from "../../support/cluster.js";

@@ -73,7 +73,7 @@ spec:
       env:
         {{- $settings := set .settings "ADMIN_LISTEN" (printf "%s:%v" $values.bindAddress $own.ports.admin) }}
         {{- range $name, $value := $own.settings }}
-        {{- if has $name (list "API_KEYS" "GATEWAY_KEY" "DATABASE_URL" "NATS_URL" "AUTHORIZER_KEY" "JWT_SECRET") }}
+        {{- if has $name (list "API_KEYS" "GATEWAY_KEY" "DATABASE_URL" "NATS_URL" "AUTHORIZER_KEY" "MODERATOR_KEY" "JWT_SECRET") }}
         {{- fail (printf "%s is a secret: put it in the Secret, and list it in secretKeys" $name) }}
         {{- end }}
         {{- $_ := set $settings $name $value }}

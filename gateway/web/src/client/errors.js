@@ -8,6 +8,8 @@ export class BelfryError extends Error {
     this.name = "BelfryError";
     this.reason = reason;
     this.topic = topic;
+    /** A sentence about the cause, if there is one. With `rejected`, it is the moderator's reason. */
+    this.detail = detail;
     /** The JSON-RPC code, HTTP status or close code, if there was one. */
     this.code = code;
   }

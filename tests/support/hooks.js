@@ -1,16 +1,17 @@
-// An application's own authorizer, over either transport.
+// An application's own authorizer and moderator, over either transport.
 
-import { json } from "node:stream/consumers";
+import { text } from "node:stream/consumers";
 import grpc from "@grpc/grpc-js";
 import { method } from "./backend.js";
 import { serve } from "./http.js";
 
 export const AUTHORIZER_KEY = "test-authorizer-key";
+export const MODERATOR_KEY = "test-moderator-key";
 
-export class Authorizer {
-  /** "user resource" to "r" or "rw". */
-  rights = new Map();
+class Hook {
   batches = [];
+  /** The requests over HTTP, as they arrived. */
+  bodies = [];
   keys = new Set();
   mostAtOnce = 0;
   /** Awaited after the answer has been worked out. It may replace the answer, or throw. */
@@ -18,10 +19,9 @@ export class Authorizer {
   #open = 0;
 
   static async start(t, transport) {
-    const authorizer = new Authorizer();
-    const url = await authorizer[transport](t);
-    authorizer.settings = { AUTHORIZER_URL: url, AUTHORIZER_KEY };
-    return authorizer;
+    const hook = new this();
+    hook.settings = hook.settingsFor(await hook[transport](t));
+    return hook;
   }
 
   /** Holds back the next answer. Resolves, once it has been asked for, to what lets it go. */
@@ -34,16 +34,14 @@ export class Authorizer {
     });
   }
 
-  async #answer({ checks }, authorization) {
+  async #answer(request, authorization) {
+    const questions = request[this.list];
     this.keys.add(authorization);
-    this.batches.push(checks);
+    this.batches.push(questions);
     this.mostAtOnce = Math.max(this.mostAtOnce, ++this.#open);
-    const results = checks.map(({ user, resource }) => {
-      const rights = this.rights.get(`${user} ${resource}`) ?? "";
-      return { read: rights.includes("r"), write: rights.includes("w") };
-    });
     try {
-      return (await this.hook(checks)) ?? { results };
+      const results = questions.map((question) => this.decide(question));
+      return (await this.hook(questions)) ?? { results };
     } finally {
       this.#open--;
     }
@@ -52,7 +50,9 @@ export class Authorizer {
   async http(t) {
     const origin = await serve(t, async (request, response) => {
       try {
-        const answer = await this.#answer(await json(request), request.headers.authorization);
+        const body = await text(request);
+        this.bodies.push(body);
+        const answer = await this.#answer(JSON.parse(body), request.headers.authorization);
         response.end(typeof answer === "string" ? answer : JSON.stringify(answer));
       } catch {
         response.writeHead(403).end();
@@ -64,9 +64,9 @@ export class Authorizer {
   async grpc(t) {
     const server = new grpc.Server();
     server.addService(
-      { CheckBatch: method("Authorizer.CheckBatch") },
+      { Call: method(this.rpc) },
       {
-        CheckBatch: ({ request, metadata }, reply) =>
+        Call: ({ request, metadata }, reply) =>
           this.#answer(request, metadata.get("authorization")[0]).then(
             (answer) => reply(null, answer),
             () => reply({ code: grpc.status.PERMISSION_DENIED }),
@@ -81,4 +81,27 @@ export class Authorizer {
     t.after(() => server.forceShutdown());
     return `grpc://127.0.0.1:${port}`;
   }
+}
+
+export class Authorizer extends Hook {
+  rpc = "Authorizer.CheckBatch";
+  list = "checks";
+  /** "user resource" to "r" or "rw". */
+  rights = new Map();
+
+  settingsFor = (url) => ({ AUTHORIZER_URL: url, AUTHORIZER_KEY });
+
+  decide({ user, resource }) {
+    const rights = this.rights.get(`${user} ${resource}`) ?? "";
+    return { read: rights.includes("r"), write: rights.includes("w") };
+  }
+}
+
+export class Moderator extends Hook {
+  rpc = "Moderator.ReviewBatch";
+  list = "publications";
+  /** Gives the result for one publication. A test may replace it, and it may throw. */
+  decide = () => ({ allow: true });
+
+  settingsFor = (url) => ({ MODERATOR_URL: url, MODERATOR_KEY });
 }
