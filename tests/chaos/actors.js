@@ -95,6 +95,7 @@ export class Actors {
       (pick) => this.#read(pick),
       (pick) => this.#removeFromTenants(pick),
       (pick) => this.#logOut(pick),
+      (pick) => this.#returnAfterLogout(pick),
       ...range(browsers, (i) => (pick) => this.#browse(pick, USERS[i % USERS.length], i, pace)),
     ];
     this.#tasks = roles.map((role, i) => role(seeded(seed * 1000 + i * 7919)));
@@ -243,6 +244,21 @@ export class Actors {
     }
   }
 
+  /** Somebody keeps trying the sessions that have been logged out, with new tokens and tickets. */
+  async #returnAfterLogout(pick) {
+    for (; this.#running; await sleep(200)) {
+      if (this.history.logouts.length === 0) continue;
+      const { user, session } = pick(this.history.logouts);
+      const device = [];
+      await this.#signIn(user, device, session);
+      const client = await this.#connect(pick, user, true, device).catch(() => null);
+      if (!client) continue;
+      await worked(client.subscribe(topicOf(pick(TENANTS))));
+      await sleep(500);
+      client.ws.terminate();
+    }
+  }
+
   async #browse(pick, user, index, pace) {
     while (this.#running) {
       const client = await this.#connect(pick, user, index % 3 > 0).catch(() => sleep(100));
@@ -263,10 +279,10 @@ export class Actors {
     }
   }
 
-  async #connect(pick, user, gaps) {
+  async #connect(pick, user, gaps, device = pick(this.#devices.get(user))) {
     const { history } = this;
     const { address } = pick(this.world.gateways).process;
-    const { bearer, ...signIn } = pick(pick(this.#devices.get(user)));
+    const { bearer, ...signIn } = pick(device);
     let options = { headers: { authorization: `Bearer ${bearer}` } };
     if (pick([true, false])) {
       const request = { user, session: signIn.session, tenants: TENANTS };

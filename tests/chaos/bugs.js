@@ -52,7 +52,7 @@ export const BUGS = [
     file: "broker/auth/stored_lockouts.cc",
     good: "cut_offs.Restart(cut_offs_);",
     bad: "cut_offs.Restart(std::vector<CutOffRow>());",
-    only: "^broker . kill",
+    only: "^broker 0 kill",
   },
   {
     rule: "open after a logout",
