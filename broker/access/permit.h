@@ -64,6 +64,7 @@ class Permit : public std::enable_shared_from_this<Permit> {
   bool write_ = false;
   bool expiring_ = false;  // Its basis has Fact::NoLaterExpiry.
   bool slow_ = false;      // Its checks are made apart from the others.
+  bool presumed_ = false;  // Subscriptions rely on it before its answer, so a no is a loss.
   Stage stage_ = Stage::kIdle;
   absl::InlinedVector<uint64_t, 2> rounds_;  // The rechecks that wait for it, oldest first.
   absl::Time due_ = absl::InfiniteFuture();

@@ -200,7 +200,7 @@ void Permits::Accept(Permit& permit, Permission permission, bool known, std::str
 
 void Permits::Evaluate(Permit& permit, std::string_view reason) {
   const absl::Time now = scheduler_.now().wall;
-  const bool could_read = permit.read_;
+  const bool could_read = std::exchange(permit.presumed_, false) || permit.read_;
   permit.read_ = permit.permission_.read_until - kExpiryMargin > now;
   permit.write_ = permit.permission_.write_until - kExpiryMargin > now;
   permit.reason_ = reason;
@@ -250,7 +250,10 @@ void Permits::Recheck(std::vector<Fact> changes, std::function<void()> done) {
 
 void Permits::Renew(std::span<const Handle> permits, std::function<void()> done) {
   const uint64_t round = OpenRound(std::move(done));
-  for (const Handle& permit : permits) JoinRound(permit, round);
+  for (const Handle& permit : permits) {
+    permit->presumed_ = true;
+    JoinRound(permit, round);
+  }
   CountDown(round);
 }
 

@@ -48,7 +48,8 @@ class Permits {
   // affect has been checked again or is no longer known.
   void Recheck(std::vector<Fact> changes, std::function<void()> done = nullptr);
 
-  // As Recheck, for these permits, which need not have been checked before.
+  // As Recheck, for these permits, which need not have been checked before. OnLost's callback is
+  // called for each that does not allow reading.
   void Renew(std::span<const Handle> permits, std::function<void()> done);
 
   // Turns a permit into a no, without asking the authorizer or calling OnLost's callback. A check

@@ -25,13 +25,7 @@ void NamespaceChanger::Change(TopicRules next, std::function<void()> done) {
   parts_.commands.OnNamespacesChanged();
   parts_.watchers.EndIf(std::bind_front(&TopicRules::CheckStillRouted, &parts_.rules));
 
-  // A permit that has never allowed anything is not reported as lost, so each is looked at here.
-  parts_.permits.Renew(to_ask, [this, to_ask, done = std::move(done)] {
-    for (const Permits::Handle& permit : to_ask) {
-      if (!permit->read()) parts_.evictor.OnPermitLost(*permit);
-    }
-    done();
-  });
+  parts_.permits.Renew(to_ask, std::move(done));
 }
 
 Permits::Handle NamespaceChanger::Review(ConnectionId id, const Topic& before,

@@ -204,16 +204,21 @@ test("a crowd shares calls, users take turns, and one's bad data fails only thei
   const releases = [];
   moderator.hook = () => new Promise((release) => releases.push(() => release()));
   const waiting = [];
-  for (let i = 1; i <= 4; i++) {
-    waiting.push(say(eve, `fill ${i}`));
-    await eventually(() => releases.length === i, "a call");
+  const sue = await cluster.connect({ user: "sue", topics: ["chat:a"], gateway: cluster.gateway });
+  const poisoned = await cluster.connect({
+    user: "mal",
+    topics: ["chat:a"],
+    gateway: cluster.gateway,
+  });
+  const zoe = await cluster.connect({ user: "zoe", gateway: cluster.gateway });
+  for (const [i, client] of [ada, ada, sue, sue].entries()) {
+    waiting.push(say(client, `fill ${i}`));
+    await eventually(() => releases.length > i, "a call");
   }
   waiting.push(...range(150, (i) => say(eve, i)), say(joe, "joe's"));
-  const poisoned = await cluster.connect({ user: "mal", gateway: cluster.gateway });
-  await poisoned.subscribe("chat:a");
   const refused = assert.rejects(say(poisoned, "poison"), UNAVAILABLE);
   await Promise.all([poisoned.call("rt.ping"), joe.call("rt.ping"), eve.call("rt.ping")]);
-  await (await cluster.connect({ user: "zoe", gateway: cluster.gateway })).sync();
+  await zoe.sync();
   moderator.decide = ({ data }) => ({ allow: data !== "poison" || assert.fail() });
   moderator.hook = async () => {};
   releases.shift()();
@@ -237,12 +242,31 @@ test("a moderator that hangs fails what waits, and the socket goes on", async (t
   const refused = [];
   for (let i = 1; i <= 8; i++) {
     refused.push(assert.rejects(say(ada, i), UNAVAILABLE));
-    await eventually(() => moderator.batches.length >= Math.min(i, 4), "a call");
+    await eventually(() => moderator.batches.length >= Math.min(i, 2), "a call");
   }
   await Promise.all(refused);
   await say(ada, "typing", "chat:a", "client-typing");
   assert.deepEqual(await heardBy(bob), ["typing"]);
   assert.match(cluster.logs, /cannot moderate publications: the moderator failed/);
+});
+
+test("a user whose data stalls the moderator leaves it free for others", async (t) => {
+  const { moderator, ada, bob } = await start(t);
+  const releases = [];
+  moderator.hook = async ([{ user }]) => {
+    if (user === "ada") await new Promise((release) => releases.push(release));
+  };
+  const waiting = [];
+  for (let i = 1; i <= 6; i++) {
+    waiting.push(say(ada, i));
+    await eventually(() => releases.length >= Math.min(i, 2), "a call");
+    await say(bob, "bob's");
+  }
+  assert.equal(releases.length, 2);
+  moderator.hook = async () => {};
+  releases.forEach((release) => release());
+  await Promise.all(waiting);
+  assert.deepEqual((await heardBy(bob)).slice(6), [1, 2, 3, 4, 5, 6]);
 });
 
 test("a reload binds what waits, and disturbs no subscriber", async (t) => {

@@ -14,10 +14,12 @@ import {
 import { Status } from "../../support/backend.js";
 import { Cluster } from "../../support/cluster.js";
 import { scratch } from "../../support/files.js";
+import { Authorizer } from "../../support/hooks.js";
 import { expectMetric } from "../../support/metrics.js";
 import { Postgres } from "../../support/postgres.js";
 import { eventually } from "../../support/process.js";
 import { SettingFile } from "../../support/setting-files.js";
+import { range } from "../../support/traffic.js";
 
 const postgres = await Postgres.shared();
 const OK = 'belfry_setting_file_ok{setting="NAMESPACES_FILE"}';
@@ -56,6 +58,23 @@ test("a new namespace serves sockets, backends and SQL, and causes no gap", asyn
   await change(chat("signed_in", { client_publish: true }));
   await say();
   await expectUndisturbed(cluster, ada, "chat:a");
+});
+
+test("a changed gate evicts at each answer, without waiting for the others", async (t) => {
+  const authorizer = await Authorizer.start(t, "http");
+  const namespaces = new SettingFile("namespaces", [chat("signed_in")]);
+  const cluster = await Cluster.start(t, {
+    broker: { ...namespaces.settings, ...authorizer.settings },
+  });
+  const ada = await cluster.connect({ topics: range(101, (i) => `chat:${i}`) });
+  const held = authorizer.holdNext();
+  const changed = namespaces.change(cluster.allBrokers, [chat("resource")]);
+  const release = await held;
+  assert.ok((await ada.awaitPushed("rt.revoked")).length < 101);
+  assert.doesNotMatch(cluster.broker.log, /reloaded/);
+  release();
+  await changed;
+  await ada.awaitPushed("rt.revoked", 101);
 });
 
 test("a changed gate evicts those who fail it, and the others notice nothing", async (t) => {
